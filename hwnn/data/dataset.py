@@ -1,0 +1,35 @@
+"""Rows of readings with their names and targets."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Dataset:
+    X: NDArray[Any]
+    """Rows by `window * len(channels)` readings, oldest sample first. NaN only for recall."""
+    channels: tuple[str, ...]
+    y: NDArray[Any] | None = None
+    """One value per row for one target, or rows by targets for several.
+
+    Whole numbers are ints and other numbers floats. Labels are text where a number would lose
+    their spelling.
+    """
+    targets: tuple[str, ...] = ()
+    window: int = 1
+    spans: NDArray[np.int64] | None = None
+    """Where each window starts and stops (exclusive) among all samples, if windows can overlap."""
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def take(self, rows: NDArray[Any]) -> "Dataset":
+        return replace(
+            self,
+            X=self.X[rows],
+            y=None if self.y is None else self.y[rows],
+            spans=None if self.spans is None else self.spans[rows],
+        )

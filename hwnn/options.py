@@ -1,0 +1,70 @@
+"""How a model is turned into C and Verilog."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+from hwnn.board import Board, load_board
+from hwnn.errors import InputError, one_of, whole_number
+from hwnn.model import Learner, Model
+from hwnn.text import identifier
+
+C_ONLY = ("optimize",)
+VERILOG_ONLY = ("arch", "lanes", "stages", "bus", "bare")
+MOST_LANES = 1024
+MOST_STAGES = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    name: str = "net"
+    board: Board | None = None
+    learn: bool = False
+    optimize: str = "size"
+    arch: str = "serial"
+    lanes: int = 1
+    stages: int | None = None
+    """Registers on the way through the parallel core; `None` lets the core choose."""
+    bus: str | None = None
+    bare: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "name", identifier(self.name))
+        one_of("--optimize", self.optimize, ("size", "speed"))
+        one_of("--arch", self.arch, ("serial", "parallel"))
+        whole_number("--lanes", self.lanes, 1, MOST_LANES)
+        if self.bus is not None:
+            one_of("--bus", self.bus, ("axis", "wishbone"))
+        if self.stages is not None:
+            whole_number("--stages", self.stages, 0, MOST_STAGES)
+            if self.arch == "serial":
+                raise InputError("--stages is for the parallel core; add --arch parallel")
+        if self.arch == "parallel" and self.lanes != 1:
+            raise InputError("--lanes is for the serial core; drop it or use --arch serial")
+        if self.arch == "parallel" and self.learn:
+            raise InputError(
+                "--learn keeps weights in RAM, which --arch parallel lacks; use serial"
+            )
+        if self.bare and self.learn:
+            raise InputError("--learn needs the argmax, which --bare leaves out; drop one of them")
+        if self.bare and self.bus:
+            raise InputError("--bus wraps the whole core, not a --bare one; drop one of them")
+
+    @classmethod
+    def for_model(cls, model: Model, **given: Any) -> "Options":
+        """The given options, over those that the model was fitted for. `None` means not given."""
+        given = {key: value for key, value in given.items() if value is not None}
+        chosen = dict(model.fitted_for)
+        if given.get("learn") and "arch" not in given:
+            given["arch"] = "serial"
+        if given.get("arch", chosen.get("arch")) != chosen.get("arch"):
+            chosen.pop("lanes", None)
+            chosen.pop("stages", None)
+        chosen.update(given)
+        for key in chosen:
+            one_of("an option", key, [field.name for field in fields(cls)])
+        if "board" in chosen and not isinstance(chosen["board"], Board):
+            chosen["board"] = load_board(str(chosen["board"]))
+        options = cls(**chosen)
+        if options.learn:
+            Learner(model)  # refuses a model that cannot learn
+        return options
