@@ -17,6 +17,9 @@ _HOMES = {
     "Model": "model",
     "Output": "model",
     "load": "model",
+    "export": "exporting",
+    "verify": "verification",
+    "VerificationError": "errors",
     "train": "training",
 }
 __all__ = list(_HOMES)

@@ -1,5 +1,6 @@
 """How a model is turned into C and Verilog."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -8,8 +9,7 @@ from hwnn.errors import InputError, one_of, whole_number
 from hwnn.model import Learner, Model
 from hwnn.text import identifier
 
-C_ONLY = ("optimize",)
-VERILOG_ONLY = ("arch", "lanes", "stages", "bus", "bare")
+_ONLY_FOR = {"c": ("optimize",), "verilog": ("arch", "lanes", "stages", "bus", "bare")}
 MOST_LANES = 1024
 MOST_STAGES = 256
 
@@ -68,3 +68,12 @@ class Options:
         if options.learn:
             Learner(model)  # refuses a model that cannot learn
         return options
+
+
+def refuse_unused(given: Mapping[str, Any], languages: Collection[str], use: str) -> None:
+    """Refuse an option that could change nothing in any of `languages`."""
+    for language, keys in _ONLY_FOR.items():
+        for key in keys:
+            if language not in languages and given.get(key) is not None and given[key] is not False:
+                kind = "C" if language == "c" else "Verilog"
+                raise InputError(f"--{key} is for {kind}, so it has no effect on {use}; drop it")

@@ -56,7 +56,7 @@ class Encoder:
         self._unrounded = (reach > FLOAT32_EXACT) & np.array([i.exponent == 0 for i in inputs])
         self._lo = np.array([i.lo for i in inputs], self._dtype)
         self._hi = np.array([i.hi for i in inputs], self._dtype)
-        self._scale = np.array([2.0**i.exponent for i in inputs], self._dtype)
+        self._scale: NDArray[Any] = np.array([2.0**i.exponent for i in inputs], self._dtype)
         self._step = np.array([2.0**-i.shift for i in inputs], self._dtype)
         self._scales, self._shifts = (self._scale != 1).any(), (self._step != 1).any()
 
