@@ -11,6 +11,7 @@ import numpy as np
 
 from hwnn import engines, tools
 from hwnn.engines import Engine, Job
+from hwnn.engines.base import pieces
 from hwnn.engines.comparison import first_mismatch
 from hwnn.engines.probes import probe_floats, probe_readings
 from hwnn.errors import DoesNotFit, InputError, VerificationError
@@ -22,7 +23,6 @@ from hwnn.progress import progress
 MOST_PROBES = 200
 FEWEST_PROBES = 6
 WAVEFORM_ROWS = 2
-_READINGS_PER_JOB = 2**23
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,8 @@ def verify(
     settled = Options.for_model(model, **options)
     rows = model.readings(np.empty((0, model.n_inputs)) if X is None else X)
     if on:
-        for need in (need for engine in chosen for need in engine.needs):
-            tools.require(need)
+        for engine in chosen:
+            engine.require()
     if vcd is not None:
         write_file(vcd, _waveform(model, settled, rows, chosen))
 
@@ -120,11 +120,8 @@ def _check(
 
 def _jobs(model: Model, options: Options, given: Ints, probes: int) -> Iterator[Job]:
     """The given rows in pieces of bounded size, with the probes after the last piece."""
-    size = max(_READINGS_PER_JOB // model.n_inputs, 1)
-    for start in range(0, max(len(given), 1), size):
-        readings = given[start : start + size]
-        if start + size >= len(given):
-            readings = np.concatenate([readings, probe_readings(model, probes)])
+    *earlier, last = pieces(given)
+    for readings in (*earlier, np.concatenate([last, probe_readings(model, probes)])):
         classes = None
         if options.learn:
             classes = np.random.default_rng(0).integers(-1, len(model.labels), len(readings))

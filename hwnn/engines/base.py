@@ -1,8 +1,10 @@
 """The one interface of every engine: rows in; scores and cycles out."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +44,11 @@ class Result:
     """With `job.classes`: each last-layer neuron's weights and then its bias, as read back."""
 
 
+def pieces(rows: NDArray[Any]) -> list[NDArray[Any]]:
+    """At least one piece, each small enough for a job to take little memory."""
+    return np.array_split(rows, rows.size // 2**22 + 1)
+
+
 class Engine(ABC):
     name: str
     language: str
@@ -52,6 +59,17 @@ class Engine(ABC):
 
     def missing(self) -> list[str]:
         return [name for name in self.needs if not tools.find(name)]
+
+    def require(self) -> None:
+        for name in self.needs:
+            tools.require(name)
+
+    def outcomes(self, model: Model, X: NDArray[Any]) -> Iterator[Outcome]:
+        """Answer rows in the user's units, with the options that the model was fitted for."""
+        self.require()
+        options = Options.for_model(model)
+        for rows in pieces(X):
+            yield self.run(Job(model=model, options=options, readings=model.readings(rows))).outcome
 
     def rows_per_second(self, model: Model, options: Options) -> float:
         """A rough pace, from the model's size alone, so that a quick check can ration its rows."""

@@ -1,14 +1,21 @@
 """The model itself, behind the engines' interface."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from hwnn.engines.base import Engine, Job, Result
-from hwnn.model import Learner
+from hwnn.model import Learner, Model, Outcome
 
 
 class Python(Engine):
     name = "python"
     language = "python"
+
+    def outcomes(self, model: Model, X: NDArray[Any]) -> Iterator[Outcome]:
+        return model.outcomes(X)
 
     def run(self, job: Job) -> Result:
         model = job.model

@@ -240,7 +240,7 @@ class Model:
 
     def values(self, X: Any) -> NDArray[np.float64]:
         """What the scores stand for: logits, fuzzy truth values, or the targets' own units."""
-        return self._over_rows(X, lambda codes: self._values(self._run(codes).scores))
+        return self._over_rows(X, lambda codes: self.values_of(self._run(codes).scores))
 
     def confidence(self, X: Any) -> Ints:
         """How sure the model is of each row's class, in percent."""
@@ -253,6 +253,10 @@ class Model:
         if self.task != "anomaly":
             raise InputError(f"a model for {self.task} has no anomaly score; use task='anomaly'")
         return self._over_rows(X, lambda codes: self._run(codes).distances)
+
+    def outcomes(self, X: Any) -> Iterator[Outcome]:
+        """All the integers that a device would give, for some of the rows at a time."""
+        return (self.run(self.encoder.codes(chunk)) for chunk in self._chunks(X))
 
     def readings(self, X: Any) -> Ints:
         """The integers to give a device's integer path, saturated to `reading_bits`."""
@@ -283,10 +287,14 @@ class Model:
             return self._label_array[outcome.answers]
         if self.task == "anomaly":
             return np.asarray(outcome.answers)
-        values = self._values(outcome.scores)
+        values = self.values_of(outcome.scores)
         if self.layers[-1].top == 1 and all(o.scale % 1 == o.offset % 1 == 0 for o in self.outputs):
             values = values.astype(np.int64)
         return values[:, 0] if self.task == "regress" and self.n_outputs == 1 else values
+
+    def values_of(self, scores: NDArray[Any]) -> NDArray[np.float64]:
+        scales, offsets = np.array([(o.scale, o.offset) for o in self.outputs]).T
+        return scores * scales + offsets
 
     def confidence_of(self, scores: Ints) -> Ints:
         last = self.layers[-1]
@@ -326,10 +334,6 @@ class Model:
         if self.n_outputs == 1:
             return Outcome(scores, (scores[:, 0].astype(np.int64) > self.threshold) * 1)
         return Outcome(scores, scores.argmax(axis=1))
-
-    def _values(self, scores: NDArray[Any]) -> NDArray[Any]:
-        scales, offsets = np.array([(o.scale, o.offset) for o in self.outputs]).T
-        return scores * scales + offsets
 
     def _over_rows(self, X: Any, compute: Callable[[NDArray[Any]], Any]) -> NDArray[Any]:
         return np.concatenate([compute(self.encoder.codes(chunk)) for chunk in self._chunks(X)])
