@@ -1,0 +1,21 @@
+"""The tables that the header holds beside its kernels."""
+
+import numpy as np
+
+from hwnn.c.plan import Plan
+from hwnn.c.source import Table
+from hwnn.model.confidence import SIXTEENTHS
+
+
+def shared_tables(plan: Plan) -> dict[str, Table]:
+    inputs = plan.model.inputs
+    values = {
+        "lowest": np.array([i.lo for i in inputs]),
+        "span": np.array([i.hi - i.lo for i in inputs]),
+        "dropped_bits": np.array([i.shift for i in inputs]),
+        "fraction_bits": np.array([i.exponent for i in inputs]),
+        "sixteenths": np.array(SIXTEENTHS),
+    }
+    if plan.learner:
+        values.update(first_weights=plan.learner.weights, first_bias=plan.learner.bias)
+    return {name: Table(plan.name, name, array) for name, array in values.items()}
