@@ -1,6 +1,8 @@
 """Users' files and arrays, as rows of numbers."""
 
 from hwnn.data.arrays import as_dataset
-from hwnn.data.dataset import Dataset
+from hwnn.data.dataset import Dataset, holds_classes
+from hwnn.data.model_rows import read_rows
+from hwnn.data.training_files import read_training
 
-__all__ = ["Dataset", "as_dataset"]
+__all__ = ["Dataset", "as_dataset", "holds_classes", "read_rows", "read_training"]

@@ -1,6 +1,7 @@
 """Arrays, lists and data frames as a `Dataset`."""
 
 from collections import Counter
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from hwnn import limits
 from hwnn.data.dataset import Dataset
 from hwnn.errors import InputError, whole_number
-from hwnn.model.columns import as_numbers, default_names, find_columns
+from hwnn.model.columns import as_numbers, default_names, find_columns, window_names
 
 FLOAT64_EXACT = 2**53
 
@@ -43,10 +44,17 @@ def as_dataset(
     return Dataset(X=rows, channels=channels, y=values, targets=targets, window=window)
 
 
-def check_size(rows: int, columns: int) -> None:
-    limits.check(rows, limits.ROWS, "rows", "use a sample of them")
-    limits.check(columns, limits.COLUMNS, "inputs", "use fewer columns or a shorter --window")
-    limits.check(rows * columns, limits.CELLS, "readings", "use a sample of the rows")
+def check_size(rows: int, columns: int, source: str = "") -> None:
+    where = source and f" in {source}"
+    limits.check(rows, limits.ROWS, f"rows{where}", "use a sample of them")
+    limits.check(columns, limits.COLUMNS, f"inputs{where}", "use fewer, or a shorter --window")
+    limits.check(rows * columns, limits.CELLS, f"readings{where}", "use a sample of the rows")
+
+
+def channels_of(names: Sequence[str], window: int) -> tuple[str, ...]:
+    """The channels of flat windows whose columns are named as a model's: `ax[0]`, `ay[0]`, ..."""
+    channels = tuple(name.removesuffix("[0]") for name in names[: len(names) // window])
+    return channels if window_names(channels, window) == tuple(names) else ()
 
 
 def narrowed(values: NDArray[Any]) -> NDArray[Any]:
@@ -97,17 +105,9 @@ def _readings(X: Any, window: int | None) -> tuple[NDArray[Any], tuple[str, ...]
     count, extra = divmod(rows.shape[1], window)
     if extra:
         raise InputError(f"rows of {rows.shape[1]} readings do not split into {window} samples")
-    if window > 1:
-        names = _channels(names, count)
     if rows.dtype.kind == "b":
         rows = rows.astype(np.uint8)
-    return rows, names or default_names(count), window
-
-
-def _channels(names: tuple[str, ...], count: int) -> tuple[str, ...]:
-    """The channels of flat windows whose columns are named as a model's: `ax[0]`, `ay[0]`, ..."""
-    first = names[:count]
-    return tuple(name[:-3] for name in first) if all(n.endswith("[0]") for n in first) else ()
+    return rows, channels_of(names, window) or default_names(count), window
 
 
 def _frame_numbers(frame: Any) -> NDArray[Any]:

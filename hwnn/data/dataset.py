@@ -6,6 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+MOST_INFERRED_CLASSES = 32
+
+
+def holds_classes(y: NDArray[Any]) -> bool:
+    """Whether targets are taken for classes when no task is named: text, or a few whole numbers."""
+    if y.ndim > 1 or y.dtype.kind == "f":
+        return False
+    return y.dtype.kind not in "iu" or len(np.unique(y)) <= MOST_INFERRED_CLASSES
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Dataset:

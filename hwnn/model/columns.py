@@ -1,5 +1,6 @@
 """Matching a table's columns to a model's inputs."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,6 +14,24 @@ from hwnn.errors import InputError
 
 def default_names(count: int) -> tuple[str, ...]:
     return tuple(f"x{index}" for index in range(count))
+
+
+def position_name(index: int) -> str:
+    """The name of a column in a file with no header."""
+    return f"column{index + 1}"
+
+
+def window_names(channels: Sequence[str], window: int) -> tuple[str, ...]:
+    """The name of each place in a row."""
+    if window == 1:
+        return tuple(channels)
+    return tuple(f"{name}[{sample}]" for sample in range(window) for name in channels)
+
+
+def are_unnamed(names: Sequence[str]) -> bool:
+    """Whether these names were made up by hwnn, for an array or a file with no header."""
+    by_position = all(re.fullmatch(r"column\d+", name) for name in names)
+    return by_position or tuple(names) == default_names(len(names))
 
 
 def fold(name: object) -> str:
@@ -48,7 +67,7 @@ def find_columns(wanted: Sequence[str], header: Sequence[object], source: str) -
 
 def input_columns(wanted: Sequence[str], header: Sequence[object], source: str) -> list[int]:
     """As `find_columns`, but inputs that never had names take the columns in order."""
-    unnamed = tuple(wanted) == default_names(len(wanted))
+    unnamed = are_unnamed(wanted)
     if unnamed and len(header) == len(wanted) and not set(wanted) & set(map(fold, header)):
         return list(range(len(wanted)))
     return find_columns(wanted, header, source)
