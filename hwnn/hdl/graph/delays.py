@@ -1,0 +1,12 @@
+"""How long cells take, in nanoseconds on an iCE40 UP5K. Other chips keep about these ratios."""
+
+WIRE = 2.6
+"""A typical route from one cell to another."""
+LUT = WIRE + 1.2
+"""From one cell's output to the next cell's."""
+INTO_CARRY = WIRE + 0.65
+CARRY = 0.35
+"""Along a chain by one cell, with its share of the step between tiles."""
+OUT_OF_CARRY = 1.5
+REGISTER = WIRE + 2.6
+"""What a stage loses at its two ends."""
