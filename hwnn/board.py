@@ -19,6 +19,7 @@ from hwnn.errors import InputError, one_of, whole_number
 CHIPS = ("atmega328p", "atmega2560", "attiny85", "cortex-m0", "cortex-m4", "generic")
 FAMILIES = ("ice40", "ecp5", "gowin", "xilinx7")
 MOST_FILE_BYTES = 16_384
+LEAST_FPGA_CLOCK_HZ = 4_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +30,7 @@ class _Described:
     title: str = ""
     tested: str = "not tested"
     clock_hz: int
-    """The clock of the processor, or of the FPGA's oscillator, at which the core runs by default."""
+    """The processor's clock, or the FPGA's oscillator, at which the core runs by default."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,6 +152,8 @@ def _check_wiring(board: Fpga) -> None:
     pins = [board.clock_pin, board.rx_pin, board.tx_pin, *board.led_pins]
     if twice := [pin for pin in pins if pins.count(pin) > 1]:
         raise InputError(f"pin {twice[0]} is used twice")
+    if board.clock_hz < LEAST_FPGA_CLOCK_HZ:
+        raise InputError(f"the serial link needs a clock_hz of at least {LEAST_FPGA_CLOCK_HZ:,}")
     if board.pll and board.family != "ice40":
         raise InputError("pll is for the ice40 family only")
     if board.fast_clock_hz and not board.pll:

@@ -1,0 +1,165 @@
+"""Whether a model fits a board, and with which options, from the back ends' cost models."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hwnn import c
+from hwnn.board import Board, Fpga, Microcontroller, load_board
+from hwnn.deploy import protocol
+from hwnn.errors import DoesNotFit, InputError
+from hwnn.model import Model
+from hwnn.options import Options
+
+FLASH, RAM = "bytes of flash", "bytes of RAM"
+CELLS, BLOCK_RAMS, DSPS = "logic cells", "block RAMs", "DSP blocks"
+
+# The serial server's own needs, beyond the model's and the Arduino core's.
+_SERVER_FLASH = 1_000
+_SERVER_VARIABLES = 20
+_SERVER_STACK = 50  # with a serial interrupt on top
+# The serial link's needs: a fixed part, and a share of a cell for each bit that it can send.
+_LINK_CELLS = 330
+_CELLS_PER_RESULT_BIT = 0.8
+
+
+@dataclass(frozen=True)
+class Use:
+    what: str
+    needed: int
+    available: int
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What a whole design takes of a board: the model, and the firmware or top level around it."""
+
+    options: Options
+    uses: tuple[Use, ...]
+
+    @property
+    def ok(self) -> bool:
+        return not self._shortages
+
+    @property
+    def problem(self) -> str:
+        """What is needed, what there is and what to change. Empty if the design fits."""
+        if self.ok:
+            return ""
+        board = board_of(self.options)
+        needs = "; ".join(
+            f"it needs {use.needed:,} {use.what} and the board has {use.available:,}"
+            for use in self._shortages
+        )
+        cures = [*self._cures(), f"train it with --board {board.source}", "choose a larger board"]
+        return f"the model does not fit {board.name}: {needs}; {', or '.join(cures)}"
+
+    def require(self) -> None:
+        if not self.ok:
+            raise DoesNotFit(self.problem)
+
+    @property
+    def _shortages(self) -> list[Use]:
+        return [use for use in self.uses if use.needed > use.available]
+
+    def _cures(self) -> Iterator[str]:
+        short, options = {use.what for use in self._shortages}, self.options
+        if FLASH in short and options.optimize == "speed":
+            yield "use --optimize size"
+        if CELLS in short and options.arch == "parallel":
+            yield "use --arch serial"
+        if short & {CELLS, BLOCK_RAMS, DSPS} and options.lanes > 1:
+            yield "use fewer --lanes"
+        if RAM in short:
+            yield "use fewer inputs or --hidden neurons"
+        if short & {FLASH, BLOCK_RAMS, CELLS}:
+            yield "use fewer --hidden neurons or --bits"
+
+
+def board_of(options: Options) -> Board:
+    if options.board is None:
+        raise InputError("no board was named; give --board, from those that `hwnn boards` lists")
+    return options.board
+
+
+def fits(model: Model, options: Options) -> Fit:
+    """Estimate what `hwnn build` would take of `options.board`, with no tool installed."""
+    board = board_of(options)
+    if isinstance(board, Microcontroller):
+        cost = c.cost(model, options)
+        flash = cost.flash + board.runtime_flash + _SERVER_FLASH
+        ram = board.runtime_ram + _variable_bytes(model, options)
+        ram += cost.ram + server_stack_bytes(model)
+        return microcontroller_fit(options, board, flash=flash, ram=ram)
+
+    from hwnn import hdl
+
+    core = hdl.cost(model, options)
+    cells = core.cells + _link_cells(model, options)
+    return fpga_fit(options, board, cells=cells, block_rams=core.block_rams, dsps=core.dsps)
+
+
+def microcontroller_fit(options: Options, board: Microcontroller, *, flash: int, ram: int) -> Fit:
+    return Fit(options, (Use(FLASH, flash, board.flash), Use(RAM, ram, board.ram)))
+
+
+def fpga_fit(options: Options, board: Fpga, *, cells: int, block_rams: int, dsps: int) -> Fit:
+    uses = (
+        Use(CELLS, cells, board.cells),
+        Use(BLOCK_RAMS, block_rams, board.block_rams),
+        Use(DSPS, dsps, board.dsps),
+    )
+    return Fit(options, uses)
+
+
+def default_options(model: Model, board: Board | str | os.PathLike[str], **given: Any) -> Options:
+    """The given options, then those that the model was fitted for, and else the best for `board`.
+
+    That is the fastest kernel that fits, or the smallest core that keeps up with the serial link.
+    Where nothing fits, these are the options that come nearest.
+    """
+    board = board if isinstance(board, Board) else load_board(board)
+    options = Options.for_model(model, board=board, **given)
+    keys = ("arch", "lanes", "stages") if isinstance(board, Fpga) else ("optimize",)
+    if any(given.get(key) is not None for key in keys):
+        return options
+    fitted = any(key in model.fitted_for for key in keys)
+    if fitted and (model.fitted_for.get("board") == board.source or fits(model, options).ok):
+        return options
+    if isinstance(board, Fpga):
+        return _smallest_core(model, replace(options, arch="serial", lanes=1, stages=None), board)
+    fastest = replace(options, optimize="speed")
+    return fastest if fits(model, fastest).ok else replace(options, optimize="size")
+
+
+def _smallest_core(model: Model, one_lane: Options, board: Fpga) -> Options:
+    from hwnn import hdl
+
+    link_cycles = protocol.exchange_bytes(model) * protocol.BYTE_SECONDS * board.clock_hz
+    chosen = one_lane
+    for lanes in (1, 2, 4, 8, 16, 32, 64):
+        options = replace(one_lane, lanes=lanes)
+        if fits(model, options).ok:
+            chosen = options
+            if hdl.cost(model, options).interval <= link_cycles:
+                break
+    return chosen
+
+
+def server_stack_bytes(model: Model) -> int:
+    """What the serial server puts on the stack, beneath the model's own needs."""
+    return _SERVER_STACK + 4 * model.n_outputs
+
+
+def _variable_bytes(model: Model, options: Options) -> int:
+    codes = model.n_inputs * (1 if model.input_bits <= 8 else 2)
+    learnt = model.n_outputs * (4 + 2 * model.layers[-1].inputs) * options.learn
+    return _SERVER_VARIABLES + codes + learnt
+
+
+def _link_cells(model: Model, options: Options) -> int:
+    cells = _LINK_CELLS + _CELLS_PER_RESULT_BIT * model.n_outputs * model.score_bits
+    if options.arch == "parallel":
+        cells += model.reading_bits * int(model.layers[0].weights.any(axis=0).sum())
+    return round(cells)

@@ -1,0 +1,94 @@
+"""Simulated boards behind a pseudo-terminal, over a cable that can damage bytes."""
+
+import os
+import random
+import select
+import subprocess
+import threading
+import time
+import tty
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from hwnn import tools
+from hwnn.deploy import protocol
+
+HERE = Path(__file__).parent
+
+
+@dataclass
+class Cable:
+    """Drops, changes or adds a byte at `rate`, and passes nothing to the board for `deaf` s."""
+
+    rate: float = 0
+    deaf: float = 0
+    seed: int = 0
+    faults: int = 0
+    device: str = ""
+    leds: list[str] = field(default_factory=list)
+
+    def __post_init__(self):
+        self.random = random.Random(self.seed)
+
+    def carry(self, content):
+        carried = bytearray()
+        for byte in content:
+            if self.random.random() >= self.rate:
+                carried.append(byte)
+                continue
+            self.faults += 1
+            flipped = byte ^ 1 << self.random.randrange(8)
+            specials = [[protocol.FLAG], [protocol.ESCAPE], [byte, byte]]
+            carried.extend(self.random.choice([[], [], [flipped], [flipped], *specials]))
+        return bytes(carried)
+
+
+@contextmanager
+def plugged_in(command, **faults):
+    """Run a program that speaks on its standard streams, and yield the `Cable` that leads to it."""
+    ours, theirs = os.openpty()
+    tty.setraw(theirs)
+    cable = Cable(device=os.ttyname(theirs), **faults)
+    unplugged = threading.Event()
+
+    def relay():
+        hears_from = time.monotonic() + cable.deaf
+        while not unplugged.is_set():
+            for source in select.select([ours, board.stdout], [], [], 0.02)[0]:
+                if source is board.stdout:
+                    os.write(ours, cable.carry(source.read(4096)))
+                elif (content := os.read(ours, 4096)) and time.monotonic() >= hears_from:
+                    board.stdin.write(cable.carry(content))
+
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with TemporaryFile("w+") as leds, subprocess.Popen(command, stderr=leds, **pipes) as board:
+        thread = threading.Thread(target=relay)
+        thread.start()
+        try:
+            yield cable
+        finally:
+            unplugged.set()
+            thread.join()
+            board.kill()
+            os.close(ours)
+            os.close(theirs)
+            leds.seek(0)
+            cable.leds = leds.read().splitlines()
+
+
+def simulated_fpga(folder, sources, top, clock_hz, *flags, idle_cycles=20_000):
+    """The command that runs Verilog `sources` in Verilator, driven only through their pins."""
+    build = ["--cc", "--exe", "--build", "--prefix", "Vtop", "--top-module", top, "--Mdir", "fpga"]
+    build += ["-Wno-fatal", "-Wno-lint", "-Wno-style", "--no-timing"]
+    build += ["-MAKEFLAGS", "OPT_FAST=-O1 OPT_GLOBAL=-O0"]
+    bridge = HERE / "uart_bridge.cpp"
+    tools.run([tools.require("verilator"), *build, *flags, *sources, bridge], cwd=folder)
+    return [folder / "fpga" / "Vtop", str(clock_hz / protocol.BAUD), str(idle_cycles)]
+
+
+def simavr_bridge(folder):
+    program = folder / "simavr_bridge"
+    tools.run([tools.require("cc"), "-O1", HERE / "simavr_bridge.c", "-lsimavr", "-o", program])
+    return program
