@@ -17,6 +17,7 @@ _HOMES = {
     "Model": "model",
     "Output": "model",
     "load": "model",
+    "report": "reporting",
     "export": "exporting",
     "verify": "verification",
     "VerificationError": "errors",

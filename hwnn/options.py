@@ -70,10 +70,16 @@ class Options:
         return options
 
 
+def asks_for(given: Mapping[str, Any], language: str) -> list[str]:
+    """The given options that only `language` has."""
+    keys = _ONLY_FOR[language]
+    return [key for key in keys if given.get(key) is not None and given[key] is not False]
+
+
 def refuse_unused(given: Mapping[str, Any], languages: Collection[str], use: str) -> None:
     """Refuse an option that could change nothing in any of `languages`."""
-    for language, keys in _ONLY_FOR.items():
-        for key in keys:
-            if language not in languages and given.get(key) is not None and given[key] is not False:
-                kind = "C" if language == "c" else "Verilog"
-                raise InputError(f"--{key} is for {kind}, so it has no effect on {use}; drop it")
+    for language in _ONLY_FOR.keys() - languages:
+        for key in asks_for(given, language):
+            raise InputError(
+                f"--{key} is for {language.title()}, so {use} has no use for it; drop it"
+            )

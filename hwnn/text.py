@@ -72,6 +72,12 @@ def comment(text: object) -> str:
     return re.sub(r"\\(?=\s*$)", r"\\.", line.replace("`", "'"))
 
 
+def format_score(metric: str, value: float) -> str:
+    """A share of rows as a percentage, and any other measure as a plain number."""
+    is_share = any(word in metric for word in ("accuracy", "agreement", "recall", "rate"))
+    return f"{value:.2%}" if is_share else f"{value:.4f}"
+
+
 def render(template: str, /, **values: Any) -> str:
     """Render a file of `templates/` or `sim/`. Values in an `.html.j2` template are escaped."""
     return _environment().get_template(template).render(values)
@@ -92,4 +98,5 @@ def _environment() -> "Environment":
         keep_trailing_newline=True,
     )
     environment.filters.update(c_string=c_string, comment=comment)
+    environment.globals.update(format_score=format_score)
     return environment

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
@@ -21,3 +23,11 @@ def pytest_runtest_setup(item):
         for name in mark.args:
             if not (tools.find(name) if name in tools.TOOLS else tools.which(name)):
                 pytest.skip(f"{name} is not installed")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("HWNN_NO_SKIPS"):
+        report.outcome = "failed"
+    return report

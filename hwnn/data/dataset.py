@@ -35,6 +35,10 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.X)
 
+    def sample(self, most: int) -> "Dataset":
+        """At most `most` rows, in a shuffled order that never changes."""
+        return self.take(np.random.default_rng(0).permutation(len(self))[:most])
+
     def take(self, rows: NDArray[Any]) -> "Dataset":
         return replace(
             self,

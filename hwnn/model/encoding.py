@@ -45,6 +45,16 @@ class Input:
         """The largest code."""
         return (self.hi - self.lo) >> self.shift
 
+    @property
+    def lowest(self) -> float:
+        """`lo` in the user's units."""
+        return self.lo * 2.0**-self.exponent
+
+    @property
+    def highest(self) -> float:
+        """`hi` in the user's units."""
+        return self.hi * 2.0**-self.exponent
+
 
 class Encoder:
     """The encoding of a whole row, in floats wide enough to be exact."""

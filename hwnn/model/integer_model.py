@@ -23,6 +23,7 @@ from hwnn.model.confidence import Softmax
 from hwnn.model.encoding import Encoder, Input
 from hwnn.model.evaluation import Evaluator
 from hwnn.model.layer import INT32_MAX, INT32_MIN, Bounds, Ints, Layer, signed_bits
+from hwnn.text import render
 
 TASKS = ("classify", "regress", "associate", "recall", "cluster", "anomaly")
 
@@ -379,6 +380,9 @@ class Model:
 
     def __hash__(self) -> int:
         return self.fingerprint
+
+    def _repr_html_(self) -> str:
+        return render("model_card.html.j2", model=self)
 
     def __repr__(self) -> str:
         return f"<hwnn.Model: {self.task}, {'-'.join(map(str, self.shape))}>"

@@ -100,6 +100,10 @@ class Layer:
     def weight_bits(self) -> int:
         return signed_bits(self.weights.min(), self.weights.max())
 
+    @property
+    def nonzero_weights(self) -> int:
+        return int(np.count_nonzero(self.weights))
+
     def activate(self, sums: Ints) -> Ints:
         if self.top is None:
             return sums
