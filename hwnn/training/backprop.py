@@ -1,8 +1,8 @@
-"""Training by gradient descent, with a schedule that the data sets."""
+"""Training by gradient descent, on a schedule that the data sets."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, pairwise
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,38 +11,26 @@ from hwnn.data import Dataset
 from hwnn.errors import InputError
 from hwnn.network import Network
 from hwnn.progress import progress
+from hwnn.quantize import sample_rows
 from hwnn.training import splits
+from hwnn.training.batches import Batches
 from hwnn.training.descent import Descent, random_network
-from hwnn.training.problem import Batches, Problem
+from hwnn.training.problem import Problem
 from hwnn.training.result import Trained
 from hwnn.training.settings import Settings
 from hwnn.training.sizing import Lowered
 
-P = dict(
-    rate=0.02,
-    decay=0.02,
-    batch=128,
-    noise=0.1,
-    most=4000,
-    anneal=0.7,
-    least=500,
-    qrate=0.5,
-    qsteps=1.0,
-    gap=1.3,
-    up=0.02,
-    maxn=0.5,
-)
-
 Hook = Callable[[Descent, float], None]
-"""Called after each step, with the share of the run that is done."""
+"""Called after each step, with the share of the steps that is done."""
 
 _DEFAULT_WEIGHTS = 20_000
 """As many 8-bit weights as fit an Uno's flash beside the Arduino core."""
 _CHECK_STEPS = 100
 _LEAST_VALIDATED_ROWS = 80
+_TABLE_ATTEMPTS = 8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Recipe:
     steps: int
     """The most steps at the full rate."""
@@ -51,24 +39,54 @@ class Recipe:
     decay: float
     noise: float
 
+    @classmethod
+    def suiting(cls, problem: Problem, network: Network) -> "Recipe":
+        rows, inputs = problem.data.X.shape
+        # Adam moves every weight alike, so a neuron with more inputs needs a lower rate.
+        rate = 0.02 * min(64 / max(network.shape[:-1]), 1) ** 0.5
+        # Noise stands in for more rows, and is safe where many inputs share the evidence.
+        noise = min(0.25 * (inputs / 64) ** 0.75 * (3000 / rows) ** 0.25, 0.35)
+        return cls(
+            steps=int(4000 * np.clip(rows / 15_000, 0.5, 4) ** 0.5),
+            batch=int(np.clip(rows // 12, 32, 256)),
+            rate=rate if problem.settings.start is None else rate / 10,
+            decay=0.05,
+            noise=noise * problem.is_crisp,
+        )
+
 
 def learn(data: Dataset, settings: Settings, rng: np.random.Generator) -> Trained:
     problem = Problem(data, settings)
-    run = Run(problem, rng)
-    network = run.train()
-    lowered = run.quantise(network)
-    return Trained(lowered.model, problem.raw(network), problem.ranges, run.notes, run.curve)
+    whole = problem.is_crisp and (len(data) < splits.LEAST_ROWS or splits.is_table(data))
+    results = []
+    # A table must be learnt exactly. A small network can miss, so it may start afresh.
+    for attempt in range(_TABLE_ATTEMPTS if whole and len(data) <= 1024 else 1):
+        run = Run(problem, rng, validated=not whole and len(data) >= _LEAST_VALIDATED_ROWS)
+        if attempt or (whole and len(data) >= splits.LEAST_ROWS):
+            steps = 1000 + 8 * min(len(data), 256)
+            run.recipe = replace(run.recipe, steps=steps, noise=0.0, decay=0.01)
+        with progress("Training", run.recipe.steps * 2) as advance:
+            network = run.train(advance)
+            lowered = run.quantise(network)
+        trained = Trained(lowered.model, problem.raw(network), problem.ranges, run.notes, run.curve)
+        results.append((run.mistakes(lowered) if whole else 0, attempt, trained))
+        if not results[-1][0]:
+            break
+    return min(results)[-1]
 
 
 def descend(
-    descent: Descent, batches: Batches, rates: Iterable[float], hook: Hook | None = None
+    descent: Descent, batches: Batches, rates: Sequence[float], hook: Hook | None = None
 ) -> None:
     """One step at each of the rates."""
-    rates = list(rates)
     for done, (rate, batch) in enumerate(zip(rates, batches, strict=False), 1):
         descent.step(*batch, rate)
         if hook is not None:
             hook(descent, done / len(rates))
+
+
+def falling(rate: float, steps: int) -> list[float]:
+    return [rate * (1 - step / steps) for step in range(steps)]
 
 
 def first_network(problem: Problem, rng: np.random.Generator) -> Network:
@@ -84,105 +102,135 @@ def first_network(problem: Problem, rng: np.random.Generator) -> Network:
     hidden = settings.hidden
     if hidden is None:
         room = _DEFAULT_WEIGHTS // (inputs + problem.outputs) // 8 * 8
-        hidden = (min(max(room, 8), 32 if problem.outputs <= 32 else 64),)
+        roomy = problem.outputs > 32 or (not problem.is_crisp and inputs > 2)
+        hidden = (min(max(room or _DEFAULT_WEIGHTS // inputs, 4), 64 if roomy else 32),)
+    if not hidden:
+        _refuse_idle_options(problem)
     shape = (inputs, *hidden, problem.outputs)
     weights = sum(a * b for a, b in pairwise(shape))
     limits.check(weights, limits.WEIGHTS, "weights", "use a smaller --hidden")
-    activation = settings.activation or "relu"
-    return random_network(shape, activation, problem.last, rng, gain=settings.slope or 1.0)
+    # Training can reach any steepness from a start within a factor of 4.
+    gain = (settings.slope or 1.0) ** 0.3
+    return random_network(shape, settings.activation or "relu", problem.last, rng, gain=gain)
+
+
+def _refuse_idle_options(problem: Problem) -> None:
+    idle = [] if problem.settings.activation == problem.last else ["activation"]
+    idle += [] if problem.last in ("sigmoid", "tanh") else ["activation_bits"]
+    idle += [] if problem.is_crisp else ["slope"]
+    problem.settings.refuse(idle, "--hidden 0 for these targets")
 
 
 class Run:
     """Holds the rate until rows set aside stop improving, then lowers it to zero on all rows."""
 
-    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
-        self.problem, self.rng = problem, rng
+    def __init__(self, problem: Problem, rng: np.random.Generator, *, validated: bool) -> None:
+        self._problem, self._rng, self._validated = problem, rng, validated
+        self._start = first_network(problem, rng)
+        self.recipe = Recipe.suiting(problem, self._start)
+        if not validated:
+            steps, decay = (600, 0.05) if problem.is_crisp else (2000, 0.02)
+            self.recipe = replace(self.recipe, steps=steps, decay=decay)
         self.notes: list[str] = []
         self.curve: list[dict[str, float]] = []
-        rows = len(problem.data)
-        self.recipe = Recipe(
-            steps=int(P["most"] * np.clip(rows / 15000, 0.5, 4) ** 0.5),
-            batch=int(np.clip(rows // 8, 32, P["batch"])) * (2 if rows > 30000 else 1),
-            rate=P["rate"] * min(1, (64 / problem.data.X.shape[1]) ** 0.5),
-            decay=P["decay"],
-            noise=P["noise"] if problem.labels else 0,
-        )
+        self._watched = sample_rows(np.arange(len(problem.data)), 500)
+        self._X = problem.data.X[problem.sample]
+        self._closing_steps = self.recipe.steps
 
-    def train(self) -> Network:
-        problem, recipe = self.problem, self.recipe
-        descent = Descent(first_network(problem, self.rng), problem.loss, decay=recipe.decay)
-        self.noise = recipe.noise
-        held = self._hold(descent) if len(problem.data) >= _LEAST_VALIDATED_ROWS else 1000
-        self.steps = max(int(held * P["anneal"]), P["least"])
-        batches = Batches(problem, self.rng, size=recipe.batch, noise=self.noise)
-        descend(descent, batches, np.linspace(recipe.rate, 0, self.steps, endpoint=False).tolist())
-        self.notes.append(f"{held} {descent.steps} {self.noise:.2f}")
+    def train(self, advance: Callable[[float], None]) -> Network:
+        """The standardised float network."""
+        problem, recipe = self._problem, self.recipe
+        descent = Descent(self._start, problem.loss, decay=recipe.decay)
+        rates = [recipe.rate] * recipe.steps + falling(recipe.rate, recipe.steps)
+        if self._validated:
+            useful = self._hold(descent, advance)
+            self._closing_steps = max(useful, min(3 * useful, 1500))
+            rates = falling(recipe.rate, self._closing_steps)
+        batches = Batches(problem, self._rng, size=recipe.batch, noise=recipe.noise)
+        for start in range(0, len(rates), _CHECK_STEPS):
+            descend(descent, batches, rates[start : start + _CHECK_STEPS])
+            loss = self._loss(descent.network(), self._watched)
+            self.curve.append({"step": descent.steps, "loss": loss})
+            advance(_CHECK_STEPS)
         return descent.network()
 
-    def _hold(self, descent: Descent) -> int:
-        problem, recipe = self.problem, self.recipe
+    def _hold(self, descent: Descent, advance: Callable[[float], None]) -> int:
+        """Leave `descent` at its best, with the decay that it then had, and return that step."""
+        problem, recipe = self._problem, self.recipe
         count = int(np.clip(len(problem.data) // 8, 20, 2000))
-        kept, aside = splits.hold_out(problem.data, count, self.rng, by_class=bool(problem.labels))
-        seen = self.rng.choice(kept, min(len(kept), max(count, 300)), replace=False)
-        batches = Batches(problem, self.rng, size=recipe.batch, among=kept, noise=self.noise)
-        average = descent.parameters.copy()
-        best, least, best_step = average.copy(), np.inf, 0
-        while descent.steps < min(recipe.steps, 1.3 * best_step + 500):
+        kept, aside = splits.hold_out(problem.data, count, self._rng, by_class=bool(problem.labels))
+        if not len(aside):
+            return recipe.steps
+        self._watched = sample_rows(kept, max(count // 2, 500))
+        batches = Batches(problem, self._rng, size=recipe.batch, among=kept, noise=recipe.noise)
+        average = descent.parameters.copy()  # far steadier than the weights at a high rate
+        least, best, best_step, best_decay = np.inf, average.copy(), 0, descent.decay
+        while descent.steps < min(recipe.steps, 1.3 * best_step + 800):
             for _ in range(_CHECK_STEPS // 10):
                 descend(descent, batches, [recipe.rate] * 10)
                 average += (descent.parameters - average) * max(0.1, 20 / (descent.steps + 10))
             network = descent.network(average)
-            loss, validation = (
-                problem.mean_loss(network.sums(problem.rows[rows, :-1]), rows)
-                for rows in (seen, aside)
-            )
+            loss, validation = self._loss(network, self._watched), self._loss(network, aside)
             self.curve.append({"step": descent.steps, "loss": loss, "validation_loss": validation})
-            if P["up"]:
-                change = P["up"] if validation > P["gap"] * loss else -P["up"]
-                batches.noise = float(np.clip(batches.noise + change, 0, P["maxn"]))
+            advance(_CHECK_STEPS)
             if validation < least:
-                best, least, best_step, self.noise = (
-                    average.copy(),
-                    validation,
-                    descent.steps,
-                    batches.noise,
-                )
-        descent.parameters[:] = best
+                least, best = validation, average.copy()
+                best_step, best_decay = descent.steps, descent.decay
+            if validation > max(1.03 * least, 1.25 * loss):  # overfitting
+                descent.decay = min(descent.decay * 2, 3.0)
+            elif validation < 1e-3 and not problem.is_crisp:  # exact data, which decay only bends
+                descent.decay /= 2
+        descent.parameters[:], descent.decay = best, best_decay
         return best_step
 
+    def _loss(self, network: Network, rows: splits.Rows) -> float:
+        return self._problem.mean_loss(network.sums(self._problem.rows[rows, :-1]), rows)
+
     def quantise(self, network: Network) -> Lowered:
-        problem, sizing, raw = self.problem, self.problem.sizing, self.problem.raw(network)
-        rows = problem.sample
-        X, sums = problem.data.X[rows], network.sums(problem.rows[rows, :-1])
+        """The cheapest integer model that loses nothing measurable, or else the best."""
+        problem, sizing, rows = self._problem, self._problem.sizing, self._problem.sample
+        raw, sums = problem.raw(network), network.sums(problem.rows[rows, :-1])
 
         def damage(lowered: Lowered) -> float:
-            disturbed = problem.standard_sums(lowered.sums(X))
-            return problem.loss.damage(sums.T, disturbed.T, problem.targets[rows])
+            return problem.loss.damage(sums.T, self._sums(lowered).T, problem.targets[rows])
 
-        usual = sizing.usual(raw)
-        self.notes.append(f"d{damage(usual):.2f}")
-        if damage(usual) <= 1:
-            return next((x for x in sizing.cheaper(raw) if damage(x) <= 1), usual)
+        def shortfall(lowered: Lowered) -> float:
+            """Above 1 where the loss is worth wider numbers."""
+            if problem.is_crisp:
+                return (self.mistakes(lowered) - problem.mistakes(sums, rows)) / 0.007
+            ideal = problem.mean_loss(sums, rows)
+            return (self._mean_loss(lowered) - ideal) / (0.1 * ideal + 2e-6)
+
+        best = sizing.lower(raw, sizing.widths)
+        if damage(best) <= 1 and shortfall(best) <= 1:
+            harmless = (x for x in sizing.cheaper(raw) if damage(x) <= 1 and shortfall(x) <= 1)
+            return next(harmless, best)
+        best = min([best, *sizing.coarser(raw)], key=damage)
+        best = min(best, self._tune(network, best), key=self._mean_loss)
+        wider = iter(() if problem.settings.task == "anomaly" else sizing.wider(raw))
+        while shortfall(best) > 1 and (candidate := next(wider, None)):
+            best = min(best, candidate, key=shortfall)
+        return best
+
+    def _tune(self, network: Network, lowered: Lowered) -> Lowered:
+        """Train on, with the inputs, weights and activations rounded as the integer model's are."""
+        problem, recipe, grids = self._problem, self.recipe, lowered.grids
         descent = Descent(network, problem.loss)
-        descent.grids = usual.grids
-        descent.round_weights(problem.weight_steps(usual.grids), usual.grids[0].bits)
-        batches = Batches(
-            problem,
-            self.rng,
-            size=self.recipe.batch,
-            noise=self.noise,
-            rows=problem.coded_rows(usual.lowering),
-        )
-        descend(
-            descent,
-            batches,
-            np.linspace(
-                self.recipe.rate * P["qrate"], 0, int(self.steps * P["qsteps"]), endpoint=False
-            ).tolist(),
-        )
-        tuned = Lowered(
-            *usual.lowering.lower(problem.raw(descent.network()), usual.grids), usual.lowering
-        )
-        return min(
-            usual, tuned, key=lambda x: problem.mean_loss(problem.standard_sums(x.sums(X)), rows)
-        )
+        descent.grids = grids
+        descent.round_weights(problem.weight_steps(grids), grids[0].bits)
+        rows = problem.coded_rows(lowered.lowering)
+        batches = Batches(problem, self._rng, size=recipe.batch, noise=recipe.noise, rows=rows)
+        rate = recipe.rate * (0.5 if grids[0].bits <= 4 else 0.1)
+        steps = max(self._closing_steps, 600) if grids[0].bits <= 4 else 600
+        descend(descent, batches, falling(rate, steps))
+        model, _ = lowered.lowering.lower(problem.raw(descent.network()), grids)
+        return replace(lowered, model=model)
+
+    def mistakes(self, lowered: Lowered) -> float:
+        return self._problem.mistakes(self._sums(lowered), self._problem.sample)
+
+    def _mean_loss(self, lowered: Lowered) -> float:
+        return self._problem.mean_loss(self._sums(lowered), self._problem.sample)
+
+    def _sums(self, lowered: Lowered) -> np.ndarray:
+        return self._problem.standard_sums(lowered.sums(self._X))

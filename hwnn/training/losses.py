@@ -22,8 +22,8 @@ class Loss(Protocol):
         """How much it matters that `sums` became `disturbed`. Below 1 it cannot be measured."""
 
 
-_HARMLESS_LOGIT_ERROR = 0.25
-"""Where a decision is close, noise of this size in its logit costs about 0.03 points."""
+_HARMLESS_DIVERGENCE = 0.0004
+"""With logits halved, the divergence of two classifiers is about the accuracy lost between them."""
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,8 @@ class CrossEntropy:
         return -np.log(_softmax(sums.copy())[targets, np.arange(len(targets))])
 
     def damage(self, sums: Floats, disturbed: Floats, targets: Floats) -> float:
-        shares, errors = _softmax(sums / 2), disturbed - sums
-        errors -= (shares * errors).sum(axis=0)
-        doubt = (shares * (1 - shares)).sum() / 2 + 1e-9
-        return float((shares * errors**2).sum() / doubt) / _HARMLESS_LOGIT_ERROR**2
+        shares, others = _softmax(sums / 2), _softmax(disturbed / 2)
+        return float((shares * np.log(shares / others)).sum(axis=0).mean()) / _HARMLESS_DIVERGENCE
 
 
 @dataclass(frozen=True)
@@ -63,8 +61,9 @@ class Logistic:
         return (np.logaddexp(0, sums) - sums * targets.T).mean(axis=0)
 
     def damage(self, sums: Floats, disturbed: Floats, targets: Floats) -> float:
-        doubt = 1 - np.tanh(sums / 4) ** 2 + 1e-9
-        return float(np.average((disturbed - sums) ** 2, weights=doubt)) / _HARMLESS_LOGIT_ERROR**2
+        truths = activate("sigmoid", sums / 2).T
+        excess = self.of_rows(disturbed / 2, truths) - self.of_rows(sums / 2, truths)
+        return float(excess.mean()) / _HARMLESS_DIVERGENCE
 
 
 @dataclass(frozen=True)

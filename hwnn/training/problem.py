@@ -1,6 +1,6 @@
 """Rows and targets in the standard form that gradient descent learns from."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,14 +11,13 @@ from hwnn.data import Dataset
 from hwnn.errors import InputError
 from hwnn.model.columns import listing
 from hwnn.network import Floats, Network
-from hwnn.quantize import Lowering, Ranges, sample_rows
+from hwnn.quantize import Grid, Lowering, Ranges, sample_rows
 from hwnn.training.losses import CrossEntropy, Logistic, Loss, Squared
 from hwnn.training.settings import Settings
 from hwnn.training.sizing import Sizing
 from hwnn.training.splits import Rows
 
 _FIRING = ("step", "sign", "sigmoid", "tanh")
-_CHUNK_READINGS = 2**18
 ANOMALY_ROOM = 0.5
 """Readings may pass the normal range by this share of it before they are clamped."""
 
@@ -35,14 +34,26 @@ def class_indices(data: Dataset, settings: Settings) -> tuple[list[Any], Rows]:
             )
         return found.tolist(), indices
     labels = np.asarray(settings.labels).tolist()
-    places = {str(label): n for n, label in enumerate(labels)} | {
-        x: n for n, x in enumerate(labels)
-    }
-    order = [places.get(label, places.get(str(label))) for label in found.tolist()]
-    if None in order:
-        unknown = found[order.index(None)]
+    order = places(found.tolist(), labels)
+    if -1 in order:
+        unknown = found[order.index(-1)]
         raise InputError(f"the class {str(unknown)!r} is not among the labels, {listing(labels)}")
     return labels, np.array(order)[indices]
+
+
+def places(found: Sequence[Any], labels: Sequence[Any]) -> list[int]:
+    """Where each is among the labels, or -1. One file may give as text what another gives as 7."""
+    known = {key: n for n, label in enumerate(labels) for key in (str(label), label)}
+    return [known.get(label, known.get(str(label), -1)) for label in found]
+
+
+def _spreads(deviations: Floats, spans: Floats) -> Floats:
+    """What to divide each input by. Its deviation alone would give a rarely active input huge
+    weights, and leave the other weights few levels.
+    """
+    spreads = np.maximum(deviations, spans / 6)
+    rare = np.minimum(np.median(spreads), 2 * spans) * (deviations < spans / 6)
+    return np.where(spans > 0, np.maximum(spreads, rare), 1.0)
 
 
 class Problem:
@@ -55,9 +66,7 @@ class Problem:
         kind = "robust" if settings.task == "classify" else "covering"
         self.ranges = Ranges.of(data.X, data.channels, kind)
         sample = self.ranges.sample.clip(self.ranges.low, self.ranges.high)
-        span = self.ranges.high - self.ranges.low
-        # A floor on the spread keeps a rarely active input from gaining huge weights.
-        spread = np.where(span > 0, np.maximum(sample.std(axis=0), span / 6), 1.0)
+        spread = _spreads(sample.std(axis=0), self.ranges.high - self.ranges.low)
         self.centre = np.tile(sample.mean(axis=0), data.window)
         self.spread = np.tile(spread, data.window)
         if settings.task == "anomaly":
@@ -69,14 +78,23 @@ class Problem:
         self.output_offset: Any = 0.0
         self.loss: Loss
         self.targets: Floats
-        {"classify": self._classify, "anomaly": self._reproduce}.get(
-            str(settings.task), self._map
-        )()
+        if settings.task == "classify":
+            self._classify()
+        elif settings.task == "anomaly":
+            self._reproduce()
+        else:
+            self._map()
         self.sizing = Sizing(data, settings, self.ranges, labels=self.labels)
 
     @property
     def outputs(self) -> int:
         return self.targets.shape[1] if self.targets.ndim == 2 else len(self.labels)
+
+    @cached_property
+    def is_crisp(self) -> bool:
+        """Whether an answer is simply right or wrong."""
+        fires = isinstance(self.loss, Logistic) and np.isin(self.targets, (0, 1)).all()
+        return bool(self.labels or fires)
 
     @cached_property
     def rows(self) -> Floats:
@@ -108,6 +126,14 @@ class Problem:
         losses = self.loss.of_rows(np.ascontiguousarray(sums.T), self.targets[rows])
         return float(np.average(losses, weights=self.repeats[rows]))
 
+    def mistakes(self, sums: Floats, rows: Rows) -> float:
+        """The share of the rows that a crisp problem's `sums` get wrong."""
+        if isinstance(self.loss, CrossEntropy):
+            wrong = sums.argmax(axis=1) != self.targets[rows]
+        else:
+            wrong = ((sums > 0) != self.targets[rows]).any(axis=1)
+        return float(np.average(wrong, weights=self.repeats[rows]))
+
     def raw(self, network: Network) -> Network:
         over_readings = network.after(1 / self.spread, -self.centre / self.spread)
         return over_readings.scaled(self.output_scale, self.output_offset)
@@ -120,7 +146,7 @@ class Problem:
     def standard_sums(self, sums: Floats) -> Floats:
         return (sums - self.output_offset) / self.output_scale
 
-    def weight_steps(self, grids: Any) -> list[Floats]:
+    def weight_steps(self, grids: Sequence[Grid]) -> list[Floats]:
         """The steps of a `raw` network's grids, as they are in the standardised network."""
         steps = [grid.weight_steps for grid in grids]
         steps[0] = steps[0] * self.spread
@@ -180,55 +206,10 @@ class Problem:
     def _fire(self, activation: str, truths: Floats) -> None:
         self.last, self.loss, self.targets = activation, Logistic(), truths.astype(np.float32)
         self.output_scale = 0.5 if activation == "tanh" else 1.0
+        # Crisp targets fix where an output crosses over, and leave its steepness to the slope.
+        if self.is_crisp:
+            self.output_scale *= self.settings.slope or 1.0
 
     def _reproduce(self) -> None:
         self.loss, self.targets = Squared(), self.rows[:, :-1]
         self.output_scale, self.output_offset = self.spread, self.centre
-
-
-class Batches:
-    """Endless shuffled batches of rows and wanted outputs. `noise` may change at any time."""
-
-    def __init__(
-        self,
-        problem: Problem,
-        rng: np.random.Generator,
-        *,
-        size: int,
-        among: Rows | None = None,
-        rows: Floats | None = None,
-        noise: float = 0.0,
-    ) -> None:
-        self._problem, self._rng = problem, rng
-        self._rows = problem.rows if rows is None else rows
-        among = np.arange(len(self._rows)) if among is None else among
-        self._epoch = np.repeat(among, problem.repeats[among])
-        self.size = min(size, len(self._epoch))
-        self.noise = noise
-        """The deviation of the Gaussian noise that is added to each standardised input."""
-        width = max(self._rows.shape[1], problem.outputs)
-        self._count = self.size * min(max(_CHUNK_READINGS // (self.size * width), 1), 25)
-        self._batches = self._generate()
-
-    def __iter__(self) -> Iterator[tuple[Floats, Floats]]:
-        return self._batches
-
-    @cached_property
-    def _normal(self) -> Floats:
-        """Drawing noise afresh would take longer than learning from it."""
-        normal = self._rng.standard_normal((self._count + 64, self._rows.shape[1]), np.float32)
-        return normal * (np.ptp(self._rows[self._problem.sample], axis=0) > 0)
-
-    def _generate(self) -> Iterator[tuple[Floats, Floats]]:
-        order = np.empty(0, np.intp)
-        while True:
-            if len(order) < self._count:
-                epochs = np.tile(self._epoch, (self._count // len(self._epoch) + 1, 1))
-                order = np.concatenate([order, self._rng.permuted(epochs, axis=1).ravel()])
-            chosen, order = order[: self._count], order[self._count :]
-            rows = self._rows.take(chosen, axis=0)
-            if self.noise:
-                rows += self._normal[self._rng.integers(64) :][: self._count] * float(self.noise)
-            wanted = self._problem.loss.wanted(self._problem.targets.take(chosen, axis=0))
-            for start in range(0, self._count, self.size):
-                yield rows[start : start + self.size], wanted[start : start + self.size]

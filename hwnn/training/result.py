@@ -1,7 +1,8 @@
 """What a learning rule hands back."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,8 @@ class Trained:
     notes: Sequence[str] = ()
     curve: Sequence[dict[str, float]] = ()
     """Points of `step`, `loss` and, while rows were set aside for it, `validation_loss`."""
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    """More for `Model.training`."""
 
     def clamped(self, X: Floats) -> Floats:
         if self.ranges is None:

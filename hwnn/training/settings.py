@@ -26,7 +26,7 @@ MOST_INFERRED_CLASSES = 32
 
 _LAYER_OPTIONS = ("hidden", "activation", "slope", "activation_bits", "start")
 _IGNORED_BY = {
-    "perceptron": _LAYER_OPTIONS,
+    "perceptron": ("hidden", "slope", "activation_bits", "start"),
     "competitive": _LAYER_OPTIONS,
     "projection": (*_LAYER_OPTIONS, "input_bits"),
     "hebb": (*_LAYER_OPTIONS, "input_bits"),
@@ -97,6 +97,8 @@ class Settings:
             )
         culprit = f"--rule {rule}" if self.rule else f"--task {task}"
         self.refuse(_IGNORED_BY.get(rule, ()), culprit)
+        if self.activation in ("step", "sign"):
+            self.refuse(["activation_bits"], f"--activation {self.activation}, which gives one bit")
         if task != "cluster":
             self.refuse(["clusters"], f"--task {task}")
         if task != "classify":
@@ -111,7 +113,7 @@ class Settings:
         """Refuse those of the options that were given, since `culprit` leaves them no effect."""
         for key in keys:
             if getattr(self, key) not in (None, ()):
-                raise InputError(f"{_flag(key)} has no effect with {culprit}; drop one of them")
+                raise InputError(f"{_flag(key)} cannot be used with {culprit}; drop one of them")
 
     def _implied_task(self, data: Dataset) -> str:
         if data.y is None:

@@ -26,6 +26,8 @@ class Lowered:
             sums = values @ layer.weights.T.astype(np.float64) + layer.bias
             values = layer.activate(sums.astype(np.int64)).astype(np.float64)
         last = self.grids[-1]
+        if last.top == 1 or (self.model.has_classes and self.model.n_outputs == 1 and not last.top):
+            return (sums - 0.5) * last.unit  # such a neuron turns between 0 and 1
         return (sums - (2.0**last.shift - 1) / 2) * last.unit + last.origin
 
 
@@ -43,7 +45,7 @@ class Sizing:
     ) -> None:
         self.data, self.settings, self.ranges, self._shared = data, settings, ranges, shared
         self._fields = {"task": settings.task, "window": data.window, **fields}
-        self._fields["targets"] = data.targets
+        self._fields.update(targets=data.targets, input_bits=settings.input_bits or 0)
         self._lowerings: dict[int, Lowering] = {}
 
     def lowering(self, input_bits: int | None = None) -> Lowering:
@@ -59,18 +61,21 @@ class Sizing:
         lowering = self.lowering(input_bits)
         return Lowered(*lowering.lower(network, plan), lowering)
 
-    def usual(self, network: Network) -> Lowered:
-        """At 8 bits, or the widths that were given."""
-        return self.lower(
-            network, Widths(self.settings.bits or 8, self.settings.activation_bits or 8)
-        )
+    @property
+    def widths(self) -> Widths:
+        """8 bits, or those that were given. Very short weights gain nothing from long inputs."""
+        bits = self.settings.bits or 8
+        return Widths(bits, self.settings.activation_bits or (6 if bits <= 4 else 8))
 
     def cheaper(self, network: Network) -> Iterator[Lowered]:
         """With sums of 16 bits, which an 8-bit processor adds fastest: everywhere, then in part."""
-        bits, depth = self.settings.bits or 8, len(network.layers)
+        bits, depth = self.widths.bits, len(network.layers)
         if bits > 8 or (self.settings.input_bits or 8) > 8:
             return
-        narrow = min(balanced_bits(max(network.shape[1:-1], default=1), bits, 16), 8)
+        narrow = min(
+            balanced_bits(max(network.shape[1:-1], default=1), bits, 16),
+            self.widths.activation_bits,
+        )
         choices = [range(depth), range(1), range(1, depth)] if depth > 1 else [range(1)]
         for short in choices:
             activation_bits = self.settings.activation_bits or (narrow if short[-1] else 8)
@@ -81,9 +86,8 @@ class Sizing:
         """With fewer input bits. Beside a switch, a long code leaves its weights few levels."""
         tops = np.array([i.top for i in self.ranges.inputs(8, shared=self._shared)])
         if self.settings.input_bits is None and ((tops > 0) & (tops * 8 < tops.max())).any():
-            widths = Widths(self.settings.bits or 8, self.settings.activation_bits or 8)
             for input_bits in (6, 5, 4, 3):
-                yield self.lower(network, widths, input_bits)
+                yield self.lower(network, self.widths, input_bits)
 
     def wider(self, network: Network) -> Iterator[Lowered]:
         """Past 8 bits, where the widths were left open. Given weights keep inputs to 8 too."""

@@ -9,12 +9,23 @@ from hwnn.data import Dataset
 
 Rows = NDArray[np.intp]
 
+LEAST_ROWS = 20
+"""Fewer rows are too few to split."""
+
 
 def hold_out(
     data: Dataset, count: int, rng: np.random.Generator, *, by_class: bool
 ) -> tuple[Rows, Rows]:
     """The rows to keep, and about `count` others. Every class keeps at least one row."""
-    return _divide(data, _positions(data, rng, by_class) >= 1 - count / len(data), by_class)
+    held = _positions(data, rng, by_class) >= 1 - count / len(data)
+    if (
+        not by_class
+        and data.y is not None
+        and data.spans is None
+        and data.X.shape[1] * 40 < len(data)
+    ):
+        held[data.X.argmin(axis=0)] = held[data.X.argmax(axis=0)] = False  # a curve needs its ends
+    return _divide(data, held, by_class)
 
 
 def folds(
@@ -28,15 +39,19 @@ def folds(
             yield kept, held
 
 
-def is_truth_table(data: Dataset) -> bool:
-    """Whether the rows are every combination of some bits, once each. Then no row is unseen."""
+def is_table(data: Dataset) -> bool:
+    """Whether the rows define a mapping to be learnt whole, so that none can stand for unseen ones:
+    every combination of some bits, or bit patterns that each have targets of their own.
+    """
     rows, inputs = data.X.shape
-    if inputs > 16 or rows != 2**inputs:
+    complete = inputs <= 16 and rows == 2**inputs
+    if not (complete or (data.y is not None and data.y.ndim == 2 and rows <= 1024)):
         return False
     high = data.X == data.X.max(axis=0)
-    if not (high | (data.X == data.X.min(axis=0))).all():
+    if not (high | (data.X == data.X.min(axis=0))).all() or len(np.unique(high, axis=0)) < rows:
         return False
-    return len(np.unique(high @ (1 << np.arange(inputs)))) == rows
+    y = np.asarray(data.y)
+    return complete or (len(np.unique(y)) <= 2 and len(np.unique(y, axis=0)) >= 0.9 * rows)
 
 
 def _classes(data: Dataset, by_class: bool) -> Rows:
