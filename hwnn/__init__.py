@@ -16,6 +16,7 @@ _HOMES = {
     "Learner": "model",
     "Model": "model",
     "Output": "model",
+    "convert": "importers",
     "load": "model",
     "report": "reporting",
     "export": "exporting",

@@ -1,0 +1,139 @@
+"""Finding the narrowest integers with which a network keeps its answers."""
+
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hwnn.data import Dataset
+from hwnn.importers.original import Original
+from hwnn.model import Model
+from hwnn.network import Floats
+from hwnn.quantize import Lowering, Ranges, Widths, balanced_bits, sample_rows
+
+_STEPS = (4, 5, 6, 8, 10, 12, 16)
+_TRIAL_ROWS = 3840
+_TRIAL_READINGS = 2**21
+# What may be lost on trial rows: far less than the 1% and 0.001 that fresh rows should keep to.
+_LOST_CHOICES = 0.004
+_LOST_VARIANCE = 0.0002
+
+
+class Choice(NamedTuple):
+    bits: int
+    activation_bits: int
+    input_bits: int
+
+
+class Trial(NamedTuple):
+    loss: float
+    """How far the model is from the original, where up to 1 is near enough."""
+    model: Model
+    widths: Choice
+
+
+def narrowest(
+    original: Original, data: Dataset, given: dict[str, int], rng: np.random.Generator
+) -> Trial:
+    """Widen all widths together until the answers hold, then narrow each while they still do."""
+    attempt = cache(_Trials(original, data, rng).attempt)
+    tried = []
+    for step in _STEPS:
+        tried.append(attempt(Choice(step, step, step)._replace(**given)))
+        if tried[-1].loss <= 1:
+            break
+    # Where no widths are enough, extra bits that barely help are not worth their cost.
+    enough = max(1.1 * min(trial.loss for trial in tried), 1)
+    best = next(trial for trial in tried if trial.loss <= enough)
+    free = [key for key in Choice._fields if key not in given]
+    while free:
+        key = max(free, key=lambda key: getattr(best.widths, key))
+        narrower = [step for step in _STEPS if step < getattr(best.widths, key)][-1:]
+        trials = [attempt(best.widths._replace(**{key: step})) for step in narrower]
+        if trials and trials[0].loss <= enough:
+            best = trials[0]
+        else:
+            free.remove(key)
+    return best
+
+
+class _Trials:
+    def __init__(self, original: Original, data: Dataset, rng: np.random.Generator) -> None:
+        self._original = original
+        self._fields: dict[str, Any] = {
+            "task": original.task,
+            "labels": original.labels,
+            "targets": data.targets,
+            "window": data.window,
+        }
+        count = min(_TRIAL_ROWS, max(_TRIAL_READINGS // data.X.shape[1], 1024))
+        kinds = [_roomy(Ranges.of(data.X, data.channels, kind)) for kind in ("robust", "full")]
+        same = all(
+            np.array_equal(*pair) for pair in ([r.low for r in kinds], [r.high for r in kinds])
+        )
+        self._ranges = kinds[same:]
+        real = sample_rows(data.X, count)
+        # A few rows say little about the rest, so rows like them make up the number.
+        more = _like(real, count - len(real), kinds[1], rng)
+        self._calibration = np.concatenate([real, more, _extremes(data, kinds[1])])
+        self._judges = [
+            (rows, original.answers(rows)) for rows in (real, _like(real, count, kinds[1], rng))
+        ]
+        self._lowerings: dict[int, list[Lowering]] = {}
+
+    def attempt(self, widths: Choice) -> Trial:
+        network = self._original.network
+        input_bits = min(widths.input_bits, balanced_bits(network.shape[0], widths.bits, 32))
+        if input_bits not in self._lowerings:
+            self._lowerings = {
+                input_bits: [
+                    Lowering(self._calibration, ranges.inputs(input_bits), **self._fields)
+                    for ranges in self._ranges
+                ]
+            }
+        plan = Widths(widths.bits, widths.activation_bits)
+        models = [lowering.lower(network, plan)[0] for lowering in self._lowerings[input_bits]]
+        trials = [Trial(self._loss(model), model, widths) for model in models]
+        return min(trials, key=lambda trial: trial.loss)
+
+    def _loss(self, model: Model) -> float:
+        kept = min(self._original.agreement(model, *judge).value for judge in self._judges)
+        return (1 - kept) / (_LOST_CHOICES if self._original.decides else _LOST_VARIANCE)
+
+
+def _roomy(ranges: Ranges) -> Ranges:
+    """Room for fresh rows to pass these: none at a hard limit, and much where a tail is heavy."""
+    ordered = ranges.sample.clip(ranges.low, ranges.high)
+    inner = min(max(len(ordered) // 100, 8), len(ordered) - 1)
+    tails = np.stack([ordered[inner] - ranges.low, ranges.high - ordered[-1 - inner]])
+    core = ordered[-1 - inner] - ordered[inner]
+    below, above = tails * (3 * tails / np.where(core > 0, core, np.inf)).clip(1, 6)
+    # An input that never moved in these rows is given as much room as is usual among the others.
+    constant = ranges.low == ranges.high
+    usual = 1.0 if constant.all() else np.median((ranges.high - ranges.low)[~constant])
+    low = ranges.low - np.where(constant, usual, below)
+    # Readings that start at zero keep it as code 0, which the fastest kernels skip.
+    low[(ranges.low == 0) & (~constant | (ranges.low.min() >= 0))] = 0
+    exponents = ranges.exponents.copy()
+    exponents[constant] = np.maximum(exponents[constant], np.median(exponents).round())
+    high = ranges.high + np.where(constant, usual, above)
+    return replace(ranges, low=low, high=high, exponents=exponents, may_clip=False)
+
+
+def _extremes(data: Dataset, ranges: Ranges) -> Floats:
+    """The outermost rows, pushed to the ends of the ranges, so that hidden layers have room too."""
+    places = sample_rows(np.arange(data.X.shape[1]), 128)
+    channels, rows = places % len(data.channels), []
+    for find, ends in ((np.argmin, ranges.low), (np.argmax, ranges.high)):
+        rows.append(data.X[[find(data.X[:, place]) for place in places]].astype(np.float64))
+        rows[-1][np.arange(len(places)), places] = ends[channels]
+    return np.concatenate(rows)
+
+
+def _like(rows: Floats, count: int, ranges: Ranges, rng: np.random.Generator) -> Floats:
+    """Rows near the real ones, moved in the directions in which those differ."""
+    base, first, second = rows[rng.integers(len(rows), size=(3, count))].astype(np.float64)
+    moved = (base + (first - second) * rng.normal(0, 0.15, (count, 1))).reshape(-1, len(ranges.low))
+    grain = 2.0**ranges.exponents
+    return (np.rint(moved * grain) / grain).clip(ranges.low, ranges.high).reshape(base.shape)
