@@ -6,6 +6,9 @@ from hwnn.c.plan import Plan
 from hwnn.c.source import Table
 from hwnn.model.confidence import SIXTEENTHS
 
+_SKETCH_BYTES = 4_400
+_LEARNING_BYTES = 1_500
+
 
 def shared_tables(plan: Plan) -> dict[str, Table]:
     inputs = plan.model.inputs
@@ -19,3 +22,15 @@ def shared_tables(plan: Plan) -> dict[str, Table]:
     if plan.learner:
         values.update(first_weights=plan.learner.weights, first_bias=plan.learner.bias)
     return {name: Table(plan.name, name, array) for name, array in values.items()}
+
+
+def sketch_flash(plan: Plan) -> int:
+    """Room to leave beside the kernels: an Arduino core, a sketch, and the rest of the header."""
+    model = plan.model
+    names = model.labels or [output.name for output in model.outputs]
+    return (
+        _SKETCH_BYTES
+        + _LEARNING_BYTES * plan.options.learn
+        + sum(table.size for table in shared_tables(plan).values())
+        + sum(len(str(name).encode()) + 3 for name in names)
+    )

@@ -1,0 +1,44 @@
+"""A routine as the string literals of a C `__asm__` block."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from hwnn.c.avr.assembly import Code
+
+_WIDTH = 84
+_BYTES_PER_LINE = 20
+
+
+def listing(code: Code, prefix: str) -> str:
+    """`$` parts instructions. Those that differ between chips go through the header's macros."""
+    return "\n".join(f"    {line}" for line in _lines(code, prefix))
+
+
+def _lines(code: Code, prefix: str) -> Iterator[str]:
+    macro, pending = "", ""
+    for op, *operands in [*code.lines, ("end",)]:
+        text = _instruction(op, *operands)
+        starts_line = op in ("comment", "label", "far", "lpm", "jmp", "end")
+        if pending and (starts_line or len(pending) + len(text) > _WIDTH):
+            yield f'{macro}"{pending.rstrip()}\\n"'
+            macro = pending = ""
+        if op == "comment":
+            yield f"/* {operands[0]} */"
+        elif op == "far":
+            yield f'{prefix}_IF_FAR("{_instruction(*operands)}\\n")'
+        elif op == "label":
+            pending = f"{operands[0]}: "
+        elif op in ("lpm", "jmp"):
+            macro, pending = f"{prefix}_{op.upper()} ", text.removeprefix(op + " ")
+        elif op != "end":
+            pending += text if not pending or pending.endswith(": ") else f" $ {text}"
+    for data in code.data:
+        yield f"/* Table: {data.title} */"
+        yield f'"{data.label}:\\n"'
+        for start in range(0, len(data.content), _BYTES_PER_LINE):
+            yield f'".byte {",".join(map(str, data.content[start : start + _BYTES_PER_LINE]))}\\n"'
+
+
+def _instruction(op: str, *operands: Any) -> str:
+    names = (f"r{operand}" if isinstance(operand, int) else operand for operand in operands)
+    return f"{op} {', '.join(names)}".rstrip()

@@ -1,0 +1,97 @@
+"""8-bit AVRs, with and without a multiplier. The instructions are in `hwnn.c.avr`."""
+
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from hwnn.board import Microcontroller
+from hwnn.c.avr.assembly import Code
+from hwnn.c.avr.listing import listing
+from hwnn.c.avr.network import Network, dot_product, network
+from hwnn.c.plan import Plan
+from hwnn.c.tables import sketch_flash
+from hwnn.c.target import Cost, Target, render
+from hwnn.model import Ints
+
+_CALL_CYCLES, _CALL_BYTES = 16, 12
+"""The caller's share: loading three pointers, and a call through wrappers that may not inline."""
+_MOST_STACK = 16_384
+
+
+@dataclass(kw_only=True)
+class Avr(Target):
+    title: str
+    guard: str
+    rank: int
+    chips: tuple[str, ...]
+    multiplier: bool
+    usual_flash: int
+    """What kernels are chosen for, unless a board of this family is named."""
+    most_flash: int
+
+    def code(self, plan: Plan) -> str:
+        weights = sum(np.count_nonzero(stage.layer.weights) for stage in plan.stages)
+        if weights <= 4 * self.most_flash:
+            main = self._network(plan).routine
+            if main.code.flash <= self.most_flash and main.stack <= _MOST_STACK:
+                routines = {"network": main.code}
+                if plan.learner:
+                    routines["dot"] = dot_product(plan, multiplier=self.multiplier).code
+                texts = {key: listing(code, plan.name.upper()) for key, code in routines.items()}
+                # The tag keeps two different models of one name apart in a program.
+                tag = f"{zlib.crc32(''.join(texts.values()).encode()):08x}"
+                return render("c_avr.h.j2", plan, routines=texts, tag=tag)
+        return f'#error "{plan.name} is too big for this chip; train it with --board"\n'
+
+    def cost(self, plan: Plan, chip: str, codes: Ints | None) -> Cost:
+        built = self._network(plan)
+        code, far = built.routine.code, chip == "atmega2560"
+        cycles = code.cycles + _CALL_CYCLES + far * (code.far_cycles + 2)
+        return Cost(
+            flash=code.flash + _CALL_BYTES + far * 2 * code.far_words,
+            ram=built.routine.stack + (1 + code.calls) * (2 + far),
+            cycles=cycles,
+            mean_cycles=None if codes is None else _mean(plan, code, cycles, codes),
+            kernels=built.kernels,
+        )
+
+    def _network(self, plan: Plan) -> Network:
+        board = plan.options.board
+        named = isinstance(board, Microcontroller) and board.chip in self.chips
+        flash = board.flash if isinstance(board, Microcontroller) and named else self.usual_flash
+        return network(plan, multiplier=self.multiplier, flash=flash - sketch_flash(plan))
+
+
+def _mean(plan: Plan, code: Code, worst: int, codes: Ints) -> float:
+    zeros = [(values == 0).mean(axis=0) for values in plan.values(codes)]
+    saved = sum((zeros[s.stage - 1][s.positions] * s.cycles).sum() for s in code.savings)
+    mean = float(worst - saved)
+    if plan.model.task == "recall":
+        most = plan.model.max_steps
+        changes = np.asarray(plan.model.run(codes).answers)
+        mean *= np.minimum(changes + 1, most).mean() / most
+    return mean
+
+
+_CORE = "defined(__AVR_HAVE_LPMX__) && defined(__AVR_HAVE_SPH__)"
+TARGETS = [
+    Avr(
+        title="ATmega",
+        guard=f"{_CORE} && defined(__AVR_HAVE_MUL__)",
+        rank=10,
+        chips=("atmega328p", "atmega2560"),
+        multiplier=True,
+        usual_flash=32_256,
+        most_flash=256 * 1024,
+    ),
+    Avr(
+        title="ATtiny",
+        guard=_CORE,
+        rank=11,
+        chips=("attiny85",),
+        multiplier=False,
+        usual_flash=8 * 1024,
+        most_flash=16 * 1024,
+    ),
+]
