@@ -1,5 +1,6 @@
 """Simulated boards behind a pseudo-terminal, over a cable that can damage bytes."""
 
+import atexit
 import os
 import random
 import select
@@ -9,13 +10,36 @@ import time
 import tty
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile
 
-from hwnn import tools
+import numpy as np
+import pytest
+
+from hwnn import Input, Layer, Model, tools
 from hwnn.deploy import protocol
 
 HERE = Path(__file__).parent
+_SCRATCH = TemporaryDirectory()
+atexit.register(_SCRATCH.cleanup)
+
+needs_avr = pytest.mark.needs("arduino-builder", "avr-gcc", "simavr", "cc")
+needs_verilator = pytest.mark.needs("verilator", "c++", "make")
+
+
+def lively_classifier(*shape):
+    """Dense and 8 bits wide, with answers that vary from row to row."""
+    rng = np.random.default_rng(0)
+    inputs = [Input(f"x{n}", -100 * n, 1023 - 100 * n, 2) for n in range(shape[0])]
+    layers = []
+    for given, neurons in pairwise(shape):
+        weights = rng.integers(-128, 128, (neurons, given))
+        bias = -weights.sum(axis=1) * 128
+        last = len(layers) == len(shape) - 2
+        layers.append(Layer(weights, bias) if last else Layer(weights, bias + 2**14, 7, 255))
+    return Model(inputs=inputs, layers=layers)
 
 
 @dataclass
@@ -88,7 +112,8 @@ def simulated_fpga(folder, sources, top, clock_hz, *flags, idle_cycles=20_000):
     return [folder / "fpga" / "Vtop", str(clock_hz / protocol.BAUD), str(idle_cycles)]
 
 
-def simavr_bridge(folder):
-    program = folder / "simavr_bridge"
+@cache
+def simavr_bridge():
+    program = Path(_SCRATCH.name, "simavr_bridge")
     tools.run([tools.require("cc"), "-O1", HERE / "simavr_bridge.c", "-lsimavr", "-o", program])
     return program

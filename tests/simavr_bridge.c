@@ -1,6 +1,7 @@
 /* Runs a .hex in simavr with its serial port on standard input and output.
  * Each change of the built-in LED goes to standard error, with its time in milliseconds.
- * Arguments: the chip, the file, and the idle milliseconds after which it waits for more input. */
+ * Arguments: the chip, the file, the idle milliseconds after which it waits for more input, and
+ * optionally the milliseconds after which it stops. */
 #include <poll.h>
 #include <simavr/avr_adc.h>
 #include <simavr/avr_ioport.h>

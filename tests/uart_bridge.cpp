@@ -21,9 +21,12 @@ int main(int, char **argv) {
       pollfd input = {0, POLLIN, 0};
       unsigned char byte;
       if (poll(&input, 1, idle ? -1 : 0) > 0) {
-        if (read(0, &byte, 1) != 1) return 0;
-        sending = 0x200 | byte << 1;
-        sent_at = now;
+        if (read(0, &byte, 1) == 1) {
+          sending = 0x200 | byte << 1;
+          sent_at = now;
+        } else if (idle) {
+          return 0;
+        }
       }
     }
     top.rx = sending < 0 || (sending >> int((now - sent_at) / per_bit) & 1);

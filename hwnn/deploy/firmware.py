@@ -10,6 +10,7 @@ from hwnn.deploy.resources import Fit, microcontroller_fit, server_stack_bytes
 from hwnn.deploy.workshop import Product, Workshop
 from hwnn.errors import ToolError
 from hwnn.model import Model
+from hwnn.options import Options
 
 
 def make(shop: Workshop, model: Model, board: Microcontroller, estimate: Fit) -> Product:
@@ -22,12 +23,13 @@ def make(shop: Workshop, model: Model, board: Microcontroller, estimate: Fit) ->
 
     shop.put({f"libraries/{path}": content for path, content in library.items()})
     try:
-        image, flash, variables = compile_example(shop, board, arduino.SERVER)
+        image = compile_example(shop, board, arduino.SERVER)
     except ToolError:
-        estimate.require()
+        (_measure(shop, model, board, options) or estimate).require()
         raise
-    ram = variables + c.cost(model, options).ram + server_stack_bytes(model)
-    fit = microcontroller_fit(options, board, flash=flash, ram=ram)
+    fit = _measure(shop, model, board, options)
+    if fit is None:
+        raise ToolError("arduino-builder did not state the firmware's size; run `hwnn doctor`")
     fit.require()
     return Product(
         files={f"{name}.hex": image, **library},
@@ -38,8 +40,8 @@ def make(shop: Workshop, model: Model, board: Microcontroller, estimate: Fit) ->
     )
 
 
-def compile_example(shop: Workshop, board: Microcontroller, example: str) -> tuple[bytes, int, int]:
-    """From the library in `libraries/`: the image, and its bytes of flash and of variables."""
+def compile_example(shop: Workshop, board: Microcontroller, example: str) -> bytes:
+    """The `.hex` of an example of the library in the workshop's `libraries/`."""
     tools.require("avr-gcc")
     shared = Path(tools.require("arduino-builder")).resolve().parents[1] / "share"
     build = shop.folder / "build"
@@ -48,9 +50,8 @@ def compile_example(shop: Workshop, board: Microcontroller, example: str) -> tup
         # Debian's avr-gcc lacks a macro that the Arduino core uses.
         "compiler.cpp.extra_flags=-DDECIMAL_DIG=__DECIMAL_DIG__",
         f"build.f_cpu={board.clock_hz}L",
-        # The sizes are judged here, against the board's file.
-        "upload.maximum_size=999999999",
-        "upload.maximum_data_size=999999999",
+        f"upload.maximum_size={board.flash}",
+        f"upload.maximum_data_size={board.ram}",
     ]
     shop.run(
         "arduino-builder",
@@ -61,7 +62,13 @@ def compile_example(shop: Workshop, board: Microcontroller, example: str) -> tup
         shop.folder / "libraries" / shop.name / "examples" / example / f"{example}.ino",
         doing="Compiling",
     )
+    return shop.get(f"build/{example}.ino.hex")
+
+
+def _measure(shop: Workshop, model: Model, board: Microcontroller, options: Options) -> Fit | None:
+    """The linker's sizes. It knows nothing of the stack, so that part is estimated."""
     sizes = re.search(r"(?s)Sketch uses (\d+).*variables use (\d+)", shop.log("arduino-builder"))
-    if not sizes:
-        raise ToolError("arduino-builder did not state the firmware's size; run `hwnn doctor`")
-    return shop.get(f"build/{example}.ino.hex"), int(sizes[1]), int(sizes[2])
+    if sizes is None:
+        return None
+    stack = c.cost(model, options).ram + server_stack_bytes(model)
+    return microcontroller_fit(options, board, flash=int(sizes[1]), ram=int(sizes[2]) + stack)

@@ -69,7 +69,7 @@ def _bench(model: Model, options: Options) -> str:
         name=options.name,
         rows=count,
         clocked=clocked,
-        pins=[(pin, flow.value.lower(), len(signal)) for pin, flow, signal in pins(interface)],
+        pins=list(pins(interface)),
         streams=_stream_names(options) if clocked and options.bus != "wishbone" else None,
         tables=[
             (title, beats[0][1], [value for value, _ in beats])
@@ -103,8 +103,7 @@ def _members(model: Model, options: Options, clocked: bool) -> dict[str, wiring.
             "x": In(model.n_inputs * model.input_bits),
             "y": Out(model.n_outputs * model.score_bits),
         }
-    members = axis_ports(model, options) if options.bus else ports.streams(model, options)
-    return members | ({"weights": In(ports.weight_port(model))} if options.learn else {})
+    return axis_ports(model, options) if options.bus else ports.streams(model, options)
 
 
 def _stream_names(options: Options) -> dict[str, str]:

@@ -42,7 +42,7 @@ class Workshop:
         return (self.folder / name).read_bytes()
 
     def log(self, tool: str) -> str:
-        return self.logs[self._log_name(tool)].decode(errors="replace")
+        return self.logs.get(self._log_name(tool), b"").decode(errors="replace")
 
     def run(self, tool: str, *arguments: str | Path, doing: str) -> None:
         with progress(doing):

@@ -4,11 +4,10 @@ from typing import Any
 
 from amaranth.hdl import Cat, ClockSignal, Const, Instance, Module, Mux, ResetSignal, Signal, Value
 from amaranth.lib import wiring
-from amaranth.lib.wiring import In
 
 from hwnn.hdl.axis import axis_ports
 from hwnn.hdl.emission import pins
-from hwnn.hdl.ports import streams, weight_port
+from hwnn.hdl.ports import streams
 from hwnn.hdl.wishbone import Register, result_addresses, wishbone_ports
 from hwnn.hdl.words import WORD_BITS, result_fields, select
 from hwnn.model import Model
@@ -23,7 +22,7 @@ class BehindStreams(wiring.Component):
     ) -> None:
         self._model, self._options = model, options
         self._wrapped = _VerilogModule(model, options) if wrapped is None else wrapped
-        super().__init__(streams(model, options) | _weights(model, options))
+        super().__init__(streams(model, options))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -130,14 +129,8 @@ class _VerilogModule(wiring.Component):
     def __init__(self, model: Model, options: Options) -> None:
         self._name = options.name
         axis = options.bus == "axis"
-        super().__init__(
-            axis_ports(model, options) | _weights(model, options) if axis else wishbone_ports(model)
-        )
+        super().__init__(axis_ports(model, options) if axis else wishbone_ports(model))
 
     def elaborate(self, platform: Any) -> Instance:
-        ports = [("i" if flow == In else "o", name, signal) for name, flow, signal in pins(self)]
+        ports = [("i" if pin.is_input else "o", pin.name, pin.signal) for pin in pins(self)]
         return Instance(self._name, *ports, i_clk=ClockSignal(), i_rst=ResetSignal())
-
-
-def _weights(model: Model, options: Options) -> dict[str, wiring.Member]:
-    return {"weights": In(weight_port(model))} if options.learn else {}

@@ -6,7 +6,7 @@ from amaranth.hdl import Cat, Module, Mux, ResetSignal, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Member, Out
 
-from hwnn.hdl.ports import answer_shape, output_layout
+from hwnn.hdl.ports import answer_shape, output_layout, weight_port
 from hwnn.hdl.words import WORD_BITS, result_words, select
 from hwnn.model import Model
 from hwnn.options import Options
@@ -28,6 +28,7 @@ def axis_ports(model: Model, options: Options) -> dict[str, Member]:
     }
     if options.learn:
         ports["s_axis_tuser"] = In(1 + answer_shape(model).width)
+        ports["weights"] = In(weight_port(model))
     return ports
 
 
@@ -41,8 +42,7 @@ class AxisCore(wiring.Component):
 
     def __init__(self, model: Model, options: Options, core: wiring.Component) -> None:
         self._model, self._options, self._core = model, options, core
-        self._others = {k: v for k, v in core.signature.members.items() if k not in ("i", "o")}
-        super().__init__(axis_ports(model, options) | self._others)
+        super().__init__(axis_ports(model, options))
 
     def describe(self) -> list[str]:
         if self._options.arch == "parallel":
@@ -64,8 +64,8 @@ class AxisCore(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.core = core = self._core
-        for name in self._others:
-            wiring.connect(m, wiring.flipped(getattr(self, name)), getattr(core, name))
+        if self._options.learn:
+            wiring.connect(m, wiring.flipped(self.weights), core.weights)
         if self._options.arch == "parallel":
             self._join_parallel(m)
         else:
