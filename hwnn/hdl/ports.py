@@ -1,11 +1,13 @@
 """The streams that every core shares."""
 
 from amaranth.hdl import Shape, signed, unsigned
-from amaranth.lib import data, stream
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Member, Out
 
 from hwnn.model import Learner, Model
 from hwnn.options import Options
+
+WEIGHT_PORT_BITS = 32
 
 
 def reading_shape(model: Model, options: Options) -> Shape:
@@ -43,7 +45,31 @@ def output_layout(model: Model, options: Options) -> data.StructLayout:
 
 
 def streams(model: Model, options: Options) -> dict[str, Member]:
-    return {
+    """The ports of a core with a clock."""
+    members = {
         "i": In(stream.Signature(input_layout(model, options))),
         "o": Out(stream.Signature(output_layout(model, options))),
     }
+    if options.learn:
+        members["weights"] = In(weight_port(model))
+    return members
+
+
+def weight_port(model: Model) -> wiring.Signature:
+    """Access to a learning core's last layer, as its user sees it.
+
+    Hold a request until `ready` is high, for one cycle, in which `read_data` has the weight as it
+    was. The `index` past a neuron's last weight is its bias. What is written saturates.
+    """
+    last = model.layers[-1]
+    return wiring.Signature(
+        {
+            "valid": Out(1),
+            "ready": In(1),
+            "write": Out(1),
+            "neuron": Out(range(max(last.neurons, 2))),
+            "index": Out(range(last.inputs + 1)),
+            "write_data": Out(signed(WEIGHT_PORT_BITS)),
+            "read_data": In(signed(WEIGHT_PORT_BITS)),
+        }
+    )

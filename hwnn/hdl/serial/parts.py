@@ -1,0 +1,80 @@
+"""Small pieces of logic that the parts of the serial core share."""
+
+from collections.abc import Mapping, Sequence
+
+from amaranth.hdl import Cat, Const, Module, Mux, Shape, ShapeLike, Signal, Value
+from amaranth.lib.memory import Memory
+
+from hwnn.hdl.serial.storage import Chip, Place, Table, place_rom
+
+Fields = Mapping[str, Value]
+
+
+def register(m: Module, value: Value, name: str, shape: ShapeLike | None = None) -> Signal:
+    """`value` a cycle later. Data needs no reset, since a flag always says when it counts."""
+    held = Signal(value.shape() if shape is None else shape, name=name, reset_less=True)
+    m.d.sync += held.eq(value)
+    return held
+
+
+def wire(m: Module, value: Value, name: str, shape: ShapeLike | None = None) -> Signal:
+    named = Signal(value.shape() if shape is None else shape, name=name)
+    m.d.comb += named.eq(value)
+    return named
+
+
+def delay(m: Module, value: Value, cycles: int, name: str) -> Value:
+    for cycle in range(0 if isinstance(value, Const) else cycles):
+        value = register(m, value, f"{name}_{cycle + 1}")
+    return value
+
+
+def flags(m: Module, flag: Value, cycles: int, name: str) -> list[Value]:
+    """`flag` now and in each of the next cycles, unless there is a reset."""
+    line = [flag, *(Signal(name=f"{name}_{cycle + 1}") for cycle in range(cycles))]
+    m.d.sync += [later.eq(earlier) for earlier, later in zip(line, line[1:], strict=False)]  # noqa: RUF007
+    return line
+
+
+def lookup(values: Sequence[int], index: Value) -> Value:
+    """`values[index]`, for a few small constants."""
+    chosen: Value = Const(values[-1])
+    for position, value in enumerate(values[:-1]):
+        if value != values[-1]:
+            chosen = Mux(index == position, value, chosen)
+    return chosen
+
+
+def memory(m: Module, name: str, place: Place, shape: ShapeLike, init: Sequence[object]) -> Memory:
+    # No word is used in the cycle in which it is written, so a collision needs no logic.
+    attrs = {"ram_style": place.style, "no_rw_check": 1}
+    m.submodules[name] = made = Memory(shape=shape, depth=len(init), init=init, attrs=attrs)
+    return made
+
+
+def read_table(m: Module, name: str, table: Table, address: Value, chip: Chip) -> Fields:
+    """The columns of the row that `address` pointed at a cycle ago."""
+    stored = iter(())
+    if table.width:
+        place = place_rom(chip, table.depth, table.width)
+        port = memory(m, name, place, table.width, table.words()).read_port()
+        m.d.comb += port.addr.eq(address)
+        stored = iter(port.data)
+    fields = {}
+    for column, changing in table.stored.items():
+        shape = Shape(max(table.bits(column), 1), table.is_signed(column))
+        first = Const(int(table.columns[column][0]), shape)
+        bits = [
+            next(stored) if bit in changing else Const(first.value >> bit & 1, 1)
+            for bit in range(shape.width)
+        ]
+        fields[column] = wire(m, Cat(bits), f"{name}_{column}", shape) if changing else first
+    return fields
+
+
+def shift_and_clamp(value: Value, fields: Fields) -> Value:
+    """`min(max(value, 0) >> shift, full)` for a signed value, from the fields of `clamp_columns`."""
+    magnitude, full = value[:-1], fields["full"]
+    shifted = magnitude[Const.cast(fields["least_shift"]).value :] >> fields["shift"]
+    overflows = (magnitude & fields["overflow"]).any()
+    return Mux(value[-1], 0, Mux(overflows, full, shifted))[: len(full)]
