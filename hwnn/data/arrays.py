@@ -71,7 +71,7 @@ def _split_frame(frame: Any, target: str) -> tuple[Any, Any]:
     return frame[[column for column in frame.columns if column != name]], frame[name]
 
 
-def _names(table: Any) -> tuple[str, ...]:
+def column_names(table: Any) -> tuple[str, ...]:
     """What a frame or a series calls its columns. Mere positions are no names."""
     names = list(table.columns) if hasattr(table, "columns") else [getattr(table, "name", None)]
     if not any(isinstance(name, str) and name for name in names):
@@ -88,7 +88,7 @@ def _readings(X: Any, window: int | None) -> tuple[NDArray[Any], tuple[str, ...]
     if hasattr(X, "toarray"):
         check_size(X.shape[0], X.shape[-1])
         X = X.toarray()
-    names = _names(X)
+    names = column_names(X)
     rows = _frame_numbers(X) if hasattr(X, "columns") else as_numbers(X)
     if not 1 <= rows.ndim <= 3:
         raise InputError(
@@ -156,7 +156,7 @@ def _targets(y: Any) -> tuple[NDArray[Any], tuple[str, ...]]:
     if values.dtype.kind == "f" and not np.isfinite(values).all():
         row = np.argwhere(~np.isfinite(values))[0, 0]
         raise InputError(f"row {row} of y is NaN or infinite; fill it in or drop the row")
-    return narrowed(values), _names(y)
+    return narrowed(values), column_names(y)
 
 
 def _one_type(values: NDArray[Any]) -> NDArray[Any]:

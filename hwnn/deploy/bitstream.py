@@ -121,6 +121,7 @@ def _route(shop: Workshop, model: Model, options: Options, board: Fpga, pll: Pll
     sources = _sources(model, options, board, pll, flow.pins)
     shop.put(sources)
     script = f"read_verilog {name}_top.v; synth_{board.family} -top {name}_top"
+    script += " -dsp" * (board.family == "ice40" and board.dsps > 0)
     script += f"; write_json netlist.json; write_verilog -noattr {name}_netlist.v"
     shop.run("yosys", "-p", script, doing=f"Synthesising {_FIRST_RUN}")
     nextpnr = f"nextpnr-{board.family}"
@@ -164,7 +165,7 @@ def _arguments(pattern: str, board: Fpga, name: str) -> list[str]:
 def _refuse_if_too_big(log: str, options: Options, board: Fpga) -> None:
     """nextpnr writes no report when it fails, but its log has the same counts."""
     used = {kind: int(count) for kind, count in re.findall(r"(\w+): +(\d+)/ *\d+ +\d+%", log)}
-    usage = synthesis._usage(used, board.family)
+    usage = synthesis.usage_of(used, board.family)
     fit = fpga_fit(options, board, cells=usage.cells, block_rams=usage.block_rams, dsps=usage.dsps)
     fit.require()
     if re.search(r"(?i)unable to (place|find (a )?legal placement)|failed to route", log):

@@ -11,7 +11,7 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from hwnn.deploy.protocol import ESCAPE, FLAG, FLIP, POLYNOMIAL, SIGNATURE
-from hwnn.hdl.words import WORD_BITS, one_reading_a_beat, result_words, slow_select
+from hwnn.hdl.words import WORD_BITS, as_word, one_reading_a_beat, result_fields, slow_select
 from hwnn.model import Model
 from hwnn.options import Options
 
@@ -35,8 +35,7 @@ class Exchange(wiring.Component):
         m.submodules.core = core
         m.submodules.checksum = checksum = _Checksum()
         m.submodules.request = request = _Request(model)
-        header = [Const(word, WORD_BITS) for word in (SIGNATURE, model.fingerprint)]
-        m.submodules.reply = reply = _Reply(header, result_words(core.o.payload))
+        m.submodules.reply = reply = _Reply(model.fingerprint, result_fields(core.o.payload))
 
         readings = one_reading_a_beat(m, model, self._options, core.i)
         wiring.connect(m, wiring.flipped(self.i), request.i)
@@ -162,20 +161,22 @@ class _Reply(wiring.Component):
     checking: Out(1)
     done: Out(1)
 
-    def __init__(self, header: list[Value], result: list[Value]) -> None:
-        self._header, self._words = header, header + result
+    def __init__(self, fingerprint: int, fields: list[Value]) -> None:
+        self._header = Const(fingerprint << WORD_BITS | SIGNATURE, 2 * WORD_BITS)
+        self._fields = fields
         super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        place = Signal(range(WORD_BITS * (len(self._words) + 1) + 1))
-        word = slow_select(m, self._words, place[5:])
-        word_bit = slow_select(m, list(word), place[:5])
+        # The next bit to send, counted from the result's first.
+        first = -len(self._header)
+        place = Signal(range(first, WORD_BITS * (len(self._fields) + 1) + 1), init=first)
+        word_bit = self._bit_at(m, place)
         # Long enough for both selections and the checksum to follow a change of `place`.
         pause = Signal((len(place) // 2 + 4).bit_length() + 1)
         byte, special = Signal(8, reset_less=True), Signal(reset_less=True)
         at_check, at_end, at_byte = Signal(), Signal(), Signal()
-        words = Mux(self.with_result, len(self._words), len(self._header))
+        words = Mux(self.with_result, len(self._fields), 0)
         m.d.sync += [
             pause.eq(0),
             at_byte.eq(place[:3] == 0),
@@ -225,3 +226,12 @@ class _Reply(wiring.Component):
             with m.State("done"):
                 m.d.comb += self.done.eq(1)
         return m
+
+    def _bit_at(self, m: Module, place: Signal) -> Value:
+        """Fields are chosen at their own width, and only then extended, which takes fewer cells."""
+        width = max(len(field) + (not field.shape().signed) for field in self._fields)
+        fields = [as_word(field)[: min(width, WORD_BITS)] for field in self._fields]
+        word = as_word(slow_select(m, fields, place[5:-1]).as_signed())
+        header_bit = Signal(reset_less=True)
+        m.d.sync += header_bit.eq(self._header.bit_select(place[:6], 1))
+        return Mux(place[-1], header_bit, slow_select(m, list(word), place[:5]))

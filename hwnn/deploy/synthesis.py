@@ -79,7 +79,7 @@ def read_report(path: Path, family: str) -> Usage:
     report = json.loads(path.read_bytes())
     used = {name: count["used"] for name, count in report["utilization"].items()}
     rates = [clock["achieved"] * 1e6 for clock in report["fmax"].values()]
-    return replace(_usage(used, family), clock_hz=min(rates, default=None))
+    return replace(usage_of(used, family), clock_hz=min(rates, default=None))
 
 
 def synthesise(
@@ -116,13 +116,13 @@ def synthesise(
         )
         if not chip.devices:
             cells = flow.module(top)["cells"].values()
-            return _usage(Counter(cell["type"] for cell in cells), family)
+            return usage_of(Counter(cell["type"] for cell in cells), family)
         device = one_of("the device", device or next(iter(chip.devices)), chip.devices)
         usage = replace(flow.nextpnr(device, "core.json", "--pack-only"), clock_hz=None)
         return replace(usage, clock_hz=flow.clock_rate(top, device)) if place else usage
 
 
-def _usage(counts: Mapping[str, int], family: str) -> Usage:
+def usage_of(counts: Mapping[str, int], family: str) -> Usage:
     chip = FAMILIES[family]
     cells, block_rams, dsps = (
         sum(counts.get(name, 0) for name in names)

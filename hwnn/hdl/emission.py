@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from amaranth.back import rtlil
 from amaranth.hdl import ClockDomain, Fragment, Signal, Value
@@ -22,8 +22,7 @@ write_verilog
 """
 
 
-@dataclass(frozen=True)
-class Pin:
+class Pin(NamedTuple):
     name: str
     is_input: bool
     signal: Signal

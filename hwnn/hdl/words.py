@@ -53,6 +53,8 @@ def one_reading_a_beat(
 def slow_select(m: Module, choices: list[Value], index: Value) -> Value:
     """`choices[index]`, a clock later for every two bits of `index`, so that it limits no clock."""
     for level in range(0, len(index), 2):
+        if len(choices) == 1:
+            break
         groups = [choices[start : start + 4] for start in range(0, len(choices), 4)]
         choices = []
         for group in groups:
