@@ -22,7 +22,7 @@ _HOMES = {
     "export": "exporting",
     "verify": "verification",
     "VerificationError": "errors",
-    "train": "training",
+    "train": "fit",
 }
 __all__ = list(_HOMES)
 
