@@ -1,13 +1,28 @@
 """The JSON text of a model file."""
 
 import json
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from hwnn import limits
 from hwnn.errors import InputError
 
 VERSION = 1
+
+
+def plain(value: Any) -> Any:
+    """Lists, dicts and Python numbers, as JSON takes them."""
+    if is_dataclass(value):
+        value = {f.name: getattr(value, f.name) for f in fields(value)}
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
 def dumps(content: dict[str, Any]) -> str:

@@ -2,13 +2,10 @@
 
 import hashlib
 import json
-import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,45 +15,18 @@ from hwnn import limits
 from hwnn.errors import InputError, one_of, whole_number
 from hwnn.files import write_file
 from hwnn.model import file_format
-from hwnn.model.columns import as_numbers, input_columns
+from hwnn.model.columns import as_numbers, input_columns, window_names
 from hwnn.model.confidence import Softmax
 from hwnn.model.encoding import Encoder, Input
 from hwnn.model.evaluation import Evaluator
 from hwnn.model.layer import INT32_MAX, INT32_MIN, Bounds, Ints, Layer, signed_bits
+from hwnn.model.outputs import Outcome, Output
+from hwnn.model.validity import check_layers, check_task, tuple_of
 from hwnn.text import render
 
 TASKS = ("classify", "regress", "associate", "recall", "cluster", "anomaly")
 
 Label = str | int | float | bool
-
-
-@dataclass(frozen=True)
-class Output:
-    """One neuron of the last layer, which stands for `score * scale + offset`."""
-
-    name: str
-    scale: float = 1.0
-    offset: float = 0.0
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.name, str):
-            raise InputError(f"an output's name must be text, not {self.name!r:.40}")
-        for key in ("scale", "offset"):
-            value = getattr(self, key)
-            if not isinstance(value, Real) or not abs(float(value)) < 1e38:
-                raise InputError(f"{key} of output {self.name!r} must be a number below 1e38")
-            object.__setattr__(self, key, float(value))
-
-
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    """The integers that a device gives for some rows."""
-
-    scores: Ints
-    answers: Ints | None = None
-    """The class or cluster index, the anomaly flag, or how many recall steps changed the state."""
-    distances: Ints | None = None
-    """The anomaly score."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -89,70 +59,30 @@ class Model:
 
         one_of("task", self.task, TASKS)
         for key, kind in (("inputs", Input), ("layers", Layer), ("outputs", Output)):
-            settle(**{key: _tuple_of(key, getattr(self, key), kind)})
+            settle(**{key: tuple_of(key, getattr(self, key), kind)})
         if not self.inputs or not self.layers:
             raise InputError("a model needs at least one input and one layer")
         needed_bits = max(max(i.top for i in self.inputs).bit_length(), 1)
         whole_number("the bits of an input's code", needed_bits, 1, 16)
-        labels = _tuple_of("labels", self.labels, (str, int, float, np.generic))
+        labels = tuple_of("labels", self.labels, (str, int, float, np.generic))
         settle(
             input_bits=whole_number("input_bits", self.input_bits or needed_bits, needed_bits, 16),
             window=whole_number("window", self.window, 1, limits.COLUMNS),
             threshold=whole_number("threshold", self.threshold, INT32_MIN, INT32_MAX - 1),
             max_steps=whole_number("max_steps", self.max_steps, int(self.task == "recall"), 255),
-            targets=_tuple_of("targets", self.targets, str),
+            targets=tuple_of("targets", self.targets, str),
             labels=tuple(x.item() if isinstance(x, np.generic) else x for x in labels),
             fitted_for=dict(self.fitted_for),
             training=dict(self.training),
         )
-        self._check_layers()
+        check_layers(self)
         if self.has_classes and not self.labels:
             settle(labels=tuple(range(max(self.n_outputs, 2))))
         if not self.outputs:
             names = self.labels if self.has_classes and self.n_outputs > 1 else ()
             names = names or [f"y{index}" for index in range(self.n_outputs)]
             settle(outputs=tuple(Output(str(name)) for name in names))
-        self._check_task()
-
-    def _check_layers(self) -> None:
-        cure = "use a smaller network"
-        limits.check(self.n_inputs, limits.COLUMNS, "inputs", cure)
-        limits.check(len(self.layers), limits.LAYERS, "layers", cure)
-        limits.check(max(self.shape[1:]), limits.NEURONS, "neurons in a layer", cure)
-        limits.check(sum(x.weights.size for x in self.layers), limits.WEIGHTS, "weights", cure)
-        for number, (layer, given) in enumerate(zip(self.layers, self.shape, strict=False), 1):
-            if layer.inputs != given:
-                raise InputError(f"layer {number} takes {layer.inputs} inputs but is given {given}")
-            if layer.top is None and number < len(self.layers):
-                raise InputError(f"layer {number} is hidden, so it needs a top")
-        for number, bound in enumerate(self.bounds, 1):
-            if bound.low.min() < INT32_MIN or bound.high.max() > INT32_MAX:
-                raise InputError(f"the sums of layer {number} can pass 32 bits; use fewer bits")
-
-    def _check_task(self) -> None:
-        last, outputs = self.layers[-1], self.n_outputs
-        if len(self.outputs) != outputs:
-            raise InputError(f"{outputs} neurons need as many outputs, not {len(self.outputs)}")
-        if self.has_classes:
-            limits.check(outputs, limits.CLASSES, "classes", "merge some of them")
-            if not len(self.labels) == len(set(map(str, self.labels))) == max(outputs, 2):
-                raise InputError(f"the model needs {max(outputs, 2)} different labels")
-            if any(isinstance(x, float) and not math.isfinite(x) for x in self.labels):
-                raise InputError("a label must be text or a finite number")
-            if outputs > 1 and last.top is not None:
-                raise InputError("argmax compares raw sums, so the last layer can have no top")
-        elif self.labels:
-            raise InputError(f"a model for {self.task} has no labels")
-        if self.task in ("recall", "anomaly") and outputs != self.n_inputs:
-            raise InputError(f"a model for {self.task} needs one output for each input")
-        if self.task == "anomaly" and last.top is None:
-            raise InputError("an anomaly model gives codes, so its last layer needs a top")
-        if self.task == "recall" and not (
-            len(self.layers) == 1
-            and (last.top, last.table is None, self.input_bits) == (1, True, 1)
-            and self.code_tops.all()
-        ):
-            raise InputError("a model for recall is one step layer whose inputs are bits")
+        check_task(self)
 
     # Sizes and ranges
 
@@ -179,9 +109,7 @@ class Model:
 
     @cached_property
     def input_names(self) -> tuple[str, ...]:
-        if self.window == 1:
-            return tuple(i.name for i in self.inputs)
-        return tuple(f"{i.name}[{sample}]" for sample in range(self.window) for i in self.inputs)
+        return window_names([i.name for i in self.inputs], self.window)
 
     @cached_property
     def code_tops(self) -> Ints:
@@ -373,7 +301,7 @@ class Model:
     def _content(self) -> dict[str, Any]:
         last = ("inputs", "outputs", "layers")
         names = [f.name for f in fields(self) if f.name not in last] + list(last)
-        return {name: _plain(getattr(self, name)) for name in names}
+        return {name: file_format.plain(getattr(self, name)) for name in names}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Model) and self._content() == other._content()
@@ -386,53 +314,3 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<hwnn.Model: {self.task}, {'-'.join(map(str, self.shape))}>"
-
-
-def load(path: str | os.PathLike[str]) -> Model:
-    """Read a model that `Model.save` or `hwnn train` wrote."""
-    content = file_format.read(Path(path))
-    try:
-        _check_keys("the model", content, Model)
-        for key, kind in (("inputs", Input), ("outputs", Output), ("layers", Layer)):
-            parts = _tuple_of(key, content[key], dict)
-            for part in parts:
-                _check_keys(f"one of the {key}", part, kind)
-            content[key] = [kind(**part) for part in parts]
-        for key in ("fitted_for", "training"):
-            if not isinstance(content[key], dict):
-                raise InputError(f"{key} must be a JSON object")
-        # Lone surrogates and NaN are legal to Python's reader, but could never be saved again.
-        names = [part.name for part in content["inputs"] + content["outputs"]]
-        rest = [content[key] for key in ("labels", "targets", "fitted_for", "training")]
-        json.dumps([names, rest], ensure_ascii=False, allow_nan=False).encode()
-        return Model(**content)
-    except (ValueError, OverflowError) as error:
-        raise InputError(f"{path} is damaged: {error}; restore or retrain it") from None
-
-
-def _check_keys(what: str, content: dict[str, Any], kind: type) -> None:
-    expected = {f.name for f in fields(kind)}
-    if missing := expected - content.keys():
-        raise InputError(f"{what} lacks {min(missing)!r}")
-    if unknown := content.keys() - expected:
-        raise InputError(f"{what} has an unknown key {min(unknown)!r:.40}")
-
-
-def _tuple_of(what: str, values: Any, kind: type | tuple[type, ...]) -> tuple[Any, ...]:
-    if not isinstance(values, list | tuple | np.ndarray):
-        raise InputError(f"{what} must be a list, not {values!r:.40}")
-    for value in values:
-        if not isinstance(value, kind):
-            raise InputError(f"{what} cannot hold {value!r:.40}")
-    return tuple(values)
-
-
-def _plain(value: Any) -> Any:
-    """Lists, dicts and Python numbers, as JSON takes them."""
-    if isinstance(value, Input | Output | Layer):
-        value = {f.name: getattr(value, f.name) for f in fields(value)}
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from hwnn.errors import InputError
-from hwnn.model.integer_model import Model, Outcome, Output
+from hwnn.model.integer_model import Model
 from hwnn.model.layer import INT32_MAX, Ints, Layer, signed_bits
+from hwnn.model.outputs import Outcome, Output
 
 # Weights start at up to this many times the largest input, so that one correction nudges a trained
 # layer instead of replacing it.
