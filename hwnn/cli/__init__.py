@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import click
 
 from hwnn import __version__
-from hwnn.cli import building, inspecting, running, training
+from hwnn.cli import building, importing, inspecting, running, training
 from hwnn.errors import HwnnError, HwnnWarning
 
 
@@ -23,7 +23,7 @@ class _InOrder(click.Group):
     commands=[
         training.make,
         training.train,
-        training.import_model,
+        importing.import_model,
         running.predict,
         building.export,
         running.verify,

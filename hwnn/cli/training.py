@@ -1,4 +1,4 @@
-"""Commands that produce a model: make, train and import."""
+"""Commands that produce a model: make and train."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -34,35 +34,7 @@ def make(output: Path, name: str | None, as_json: bool, **options: Any) -> None:
 def train(output: Path, as_json: bool, **options: Any) -> None:
     """Train a fixed-point network on DATA: one or more tables, or one file for each class."""
     parameters.protect(output, [*options["data"], options["test"]])
-    _save(_train(**options)[0], output, as_json)
-
-
-@click.command("import", short_help="Quantise a network that was trained elsewhere.")
-@click.argument("source", metavar="MODEL.onnx", type=parameters.FILE)
-@click.option(
-    "--data", required=True, type=parameters.TABLE, help="Typical rows, to set the ranges."
-)
-@parameters.output(parameters.FILE, "The model file to write.")
-@parameters.columns
-@parameters.widths
-@parameters.budgets
-@parameters.as_json
-def import_model(
-    source: Path,
-    data: str,
-    output: Path,
-    target: tuple[str, ...],
-    ignore: tuple[str, ...],
-    as_json: bool,
-    **options: Any,
-) -> None:
-    """Quantise a dense ONNX network. With --target, also fine-tune it."""
-    import hwnn
-    from hwnn.data import read_training
-
-    parameters.protect(output, [source, data])
-    dataset = read_training(data, targets=target, ignore=ignore)
-    _save(hwnn.convert(source, dataset, **parameters.given(options)), output, as_json)
+    save(_train(**options)[0], output, as_json)
 
 
 def _train(
@@ -76,19 +48,17 @@ def _train(
     **options: Any,
 ) -> "tuple[Model, Dataset]":
     import hwnn
-    from hwnn.data import read_training
+    from hwnn.data import read_test, read_training
 
     dataset = read_training(
         data, targets=target, ignore=ignore, window=window, stride=stride, task=options["task"]
     )
     if test:
-        from hwnn.data import read_test
-
         options["test"] = read_test(test, dataset, task=options["task"])
     return hwnn.train(dataset, **parameters.given(options)), dataset
 
 
-def _save(model: "Model", output: Path, as_json: bool) -> None:
+def save(model: "Model", output: Path, as_json: bool) -> None:
     from hwnn import summary
 
     model.save(output)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+SUPERVISED = ("classify", "regress", "associate")
 MOST_INFERRED_CLASSES = 32
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from hwnn import limits
 from hwnn.data.arrays import FLOAT64_EXACT, narrowed
-from hwnn.data.dataset import holds_classes
+from hwnn.data.dataset import MOST_INFERRED_CLASSES, holds_classes
 from hwnn.data.notation import LARGEST, MISSING, fault, number, reading
 from hwnn.data.table import Cells
 from hwnn.errors import InputError, warn
@@ -49,6 +49,11 @@ class TargetColumn:
             return self._spread(labels)
         self._warn_of_slips(numbers)
         return self._spread({cell: cell for cell in values})
+
+    def repeats(self) -> bool:
+        """Whether every row holds one of a few values."""
+        few = min(MOST_INFERRED_CLASSES, self._counts.total() // 2)
+        return 1 < len(self._counts) <= few and "" not in self._counts
 
     def numbers(self, also: str = "") -> NDArray[Any]:
         values = {}

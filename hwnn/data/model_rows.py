@@ -1,20 +1,32 @@
-"""Files of rows for a model that exists, which says what columns it needs."""
+"""Files whose columns are already settled, by a model or by the rows that it is trained on."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hwnn.data.archives import Archive
 from hwnn.data.assembly import assemble, label_each_row, side_by_side
-from hwnn.data.dataset import Dataset
+from hwnn.data.dataset import SUPERVISED, Dataset, holds_classes
 from hwnn.data.labels import LabelFinder, TargetColumn
 from hwnn.data.opening import File, Paths, list_files, open_table
 from hwnn.data.table import Cells, Table
-from hwnn.errors import InputError, whole_number
+from hwnn.errors import InputError, warn, whole_number
 from hwnn.model import Model
-from hwnn.model.columns import are_unnamed, find_columns, fold, listing
+from hwnn.model.columns import are_unnamed, find_columns, fold, listing, window_names
+
+
+class _Wanted(NamedTuple):
+    channels: Sequence[str]
+    window: int
+    task: str
+    targets: Sequence[str]
+    labels: Sequence[Any]
+
+    @property
+    def places(self) -> tuple[str, ...]:
+        return window_names(self.channels, self.window)
 
 
 def read_rows(
@@ -31,34 +43,59 @@ def read_rows(
             raise InputError("--stride is the step between windows, and this model has none")
         whole_number("--stride", stride, 1, model.window)
     channels = [channel.name for channel in model.inputs]
-    files, read = list_files(paths), []
+    wanted = _Wanted(channels, model.window, model.task, model.targets, model.labels)
+    return _read(paths, wanted, stride or model.window, labelled and model.task in SUPERVISED)
+
+
+def read_test(paths: Paths, training: Dataset, *, task: str | None = None) -> Dataset:
+    """Read rows to score on, with the columns and the spelling of labels that `training` has.
+
+    Where training has no target, a lone spare column of classes holds the truth.
+    """
+    y = training.y
+    if task is None:
+        task = "cluster" if y is None else "classify" if holds_classes(y) else "regress"
+    labels = np.unique(y).tolist() if y is not None and task == "classify" else ()
+    wanted = _Wanted(training.channels, training.window, task, training.targets, labels)
+    test = _read(paths, wanted, training.window, labelled=True)
+    if test.y is None and y is not None:
+        first = list_files(paths)[0].path or "standard input"
+        if training.targets:
+            raise InputError(f"{first} has no column {listing(training.targets)} to score on")
+        raise InputError(f"{first} must be named after its class, one of {listing(labels)}")
+    return test
+
+
+def _read(paths: Paths, wanted: _Wanted, stride: int, labelled: bool) -> Dataset:
+    files, read, names = list_files(paths), [], list(wanted.targets)
     for file in files:
-        with open_table(file, {*channels, *model.input_names, *model.targets}) as table:
-            numbers = _input_columns(table, model, channels)
-            texts = _target_columns(table, model, numbers) if labelled else []
-            read.append(table.read(numbers, texts, blanks=model.task == "recall"))
+        with open_table(file, {*wanted.channels, *wanted.places, *wanted.targets}) as table:
+            numbers = _input_columns(table, wanted)
+            texts = _target_columns(table, wanted, numbers) if labelled else []
+            names = [table.layout.names[index] for index in texts] or names
+            read.append(table.read(numbers, texts, blanks=wanted.task == "recall"))
     return assemble(
         read,
-        _answers(files, read, model) if labelled else None,
-        channels=channels,
-        targets=model.targets,
-        window=model.window,
-        stride=stride or model.window,
-        classes=model.task == "classify",
+        _answers(files, read, wanted, names) if labelled else None,
+        channels=wanted.channels,
+        targets=wanted.targets,
+        window=wanted.window,
+        stride=stride,
+        classes=wanted.task == "classify",
     )
 
 
-def _input_columns(table: Table | Archive, model: Model, channels: Sequence[str]) -> list[int]:
-    layout = table.layout
+def _input_columns(table: Table | Archive, wanted: _Wanted) -> list[int]:
+    layout, channels = table.layout, wanted.channels
     present = set(map(fold, layout.header))
-    for wanted in (model.input_names, channels):
-        if present >= set(map(fold, wanted)):
-            return find_columns(wanted, layout.names, table.name)
-    nameless = not any(layout.header) or (isinstance(table, Archive) and _bare(table, model))
+    for names in (wanted.places, channels):
+        if present >= set(map(fold, names)):
+            return find_columns(names, layout.names, table.name)
+    nameless = not any(layout.header) or (isinstance(table, Archive) and _bare(table, wanted))
     if not nameless and not (are_unnamed(channels) and present.isdisjoint(map(fold, channels))):
         return find_columns(channels, layout.names, table.name)
     # One side has no names, so only the order can tell which column is which.
-    answers = set(map(fold, [*model.targets, *table.usual_targets])) & present
+    answers = set(map(fold, [*wanted.targets, *table.usual_targets])) & present
     columns = [
         index
         for index, name in enumerate(layout.header)
@@ -67,7 +104,7 @@ def _input_columns(table: Table | Archive, model: Model, channels: Sequence[str]
         and not (index == 0 and layout.has_row_names)
     ]
     readings = [index for index in columns if index not in layout.filled - layout.numeric]
-    counts = (len(channels), model.n_inputs)
+    counts = (len(channels), len(wanted.places))
     if len(readings) in counts:
         return readings
     if set(channels) <= set(layout.names):
@@ -82,40 +119,43 @@ def _input_columns(table: Table | Archive, model: Model, channels: Sequence[str]
     )
 
 
-def _bare(archive: Archive, model: Model) -> bool:
+def _bare(archive: Archive, wanted: _Wanted) -> bool:
     """Whether an archive's inputs are one array with no names for its columns."""
-    answers = {*model.targets, *archive.usual_targets}
+    answers = {*wanted.targets, *archive.usual_targets}
     names = [name.partition("[")[0] for name in archive.layout.names if name not in answers]
     return are_unnamed(list(dict.fromkeys(names)))
 
 
-def _target_columns(table: Table | Archive, model: Model, inputs: Sequence[int]) -> list[int]:
+def _target_columns(table: Table | Archive, wanted: _Wanted, inputs: Sequence[int]) -> list[int]:
     layout = table.layout
-    if model.task not in ("classify", "regress", "associate"):
-        return []
     others = [i for i in range(len(layout.names)) if i not in {*inputs, *layout.padding}]
+    if wanted.task not in SUPERVISED:
+        spare = [index for index in others if index not in layout.numeric] or others
+        return spare if len(spare) == 1 else []
     free = {fold(layout.names[index]) for index in others}
-    for wanted in (model.targets, table.usual_targets):
-        if free & set(map(fold, wanted)):
-            return find_columns(wanted, layout.names, table.name)
-    in_order = not any(layout.header) and len(others) == len(model.targets)
+    for names in (wanted.targets, table.usual_targets):
+        if free & set(map(fold, names)):
+            return find_columns(names, layout.names, table.name)
+    in_order = not any(layout.header) and len(others) == len(wanted.targets)
     return others if in_order else []
 
 
-def _answers(files: Sequence[File], read: Sequence[Cells], model: Model) -> NDArray[Any] | None:
+def _answers(
+    files: Sequence[File], read: Sequence[Cells], wanted: _Wanted, names: Sequence[str]
+) -> NDArray[Any] | None:
     lacking = [cells.source for cells in read if not cells.texts.shape[1]]
     if not lacking:
-        count = read[0].texts.shape[1]
-        names = model.targets if len(model.targets) == count else ["y"] * count
         columns = [TargetColumn(name, read, index) for index, name in enumerate(names)]
-        if model.task == "classify":
-            return columns[0].as_labels(model.labels)
+        if wanted.task not in SUPERVISED:
+            return _spare_classes(columns[0])
+        if wanted.task == "classify":
+            return columns[0].as_labels(wanted.labels)
         return side_by_side([column.numbers() for column in columns])
     if len(lacking) < len(read):
-        raise InputError(f"{lacking[0]} has no column {listing(model.targets)}, unlike the others")
-    if model.task != "classify":
+        raise InputError(f"{lacking[0]} has no column {listing(wanted.targets)}, unlike the others")
+    if wanted.task != "classify":
         return None
-    finder = LabelFinder(model.labels)
+    finder = LabelFinder(wanted.labels)
     labels = [finder.find(file.label) if file.path else None for file in files]
     unknown = [cells.source for cells, x in zip(read, labels, strict=True) if x is None]
     if len(unknown) == len(files):
@@ -123,6 +163,14 @@ def _answers(files: Sequence[File], read: Sequence[Cells], model: Model) -> NDAr
     if unknown:
         raise InputError(
             f"{unknown[0]} is not named after a class, unlike the others; "
-            f"the classes are {listing(model.labels)}"
+            f"the classes are {listing(wanted.labels)}"
         )
     return label_each_row(read, np.array(labels))
+
+
+def _spare_classes(column: TargetColumn) -> NDArray[Any] | None:
+    """A column of times or ids is no truth, and those seldom repeat."""
+    if not column.repeats():
+        return None
+    warn(f"{column.files[0].source}: column {column.name!r} is taken for the true classes")
+    return column.typed("classify")

@@ -1,0 +1,65 @@
+"""The command that quantises a network trained elsewhere."""
+
+import csv
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hwnn.cli import parameters, training
+
+
+def _labels(context: click.Context, option: click.Parameter, text: str | None) -> list[str] | None:
+    if text is None:
+        return None
+    return [label.strip() for label in next(csv.reader([text], skipinitialspace=True))]
+
+
+@click.command("import", short_help="Quantise a network that was trained elsewhere.")
+@click.argument("source", metavar="MODEL.onnx", type=parameters.FILE)
+@click.option(
+    "--data",
+    required=True,
+    multiple=True,
+    metavar="ROWS",
+    help="Typical rows, to set the ranges; repeatable.",
+)
+@parameters.output(parameters.FILE, "The model file to write.")
+@parameters.columns
+@click.option(
+    "--task",
+    type=click.Choice(["classify", "regress", "associate"], case_sensitive=False),
+    help="What the outputs mean, where the file does not say.",
+)
+@click.option("--labels", metavar="A,B", callback=_labels, help="The classes, in output order.")
+@click.option("--window", type=int, metavar="N", help="Samples per window of a sensor capture.")
+@parameters.stride
+@parameters.widths
+@parameters.budgets
+@parameters.as_json
+def import_model(
+    source: Path,
+    data: tuple[str, ...],
+    output: Path,
+    target: tuple[str, ...],
+    ignore: tuple[str, ...],
+    window: int | None,
+    stride: int | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Quantise a dense ONNX network. With --target, also fine-tune it.
+
+    Files that are named after the classes in --labels take the place of --target.
+    """
+    import hwnn
+    from hwnn.data import read_training
+
+    parameters.protect(output, [source, *data])
+    rows = read_training(data, targets=target, ignore=ignore, window=window, stride=stride)
+    if not target and rows.y is not None:
+        classes = {*map(str, rows.y.tolist())}
+        if rows.targets or not classes <= {*(options["labels"] or ())}:
+            rows = replace(rows, y=None)
+    training.save(hwnn.convert(source, rows, **parameters.given(options)), output, as_json)
