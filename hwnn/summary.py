@@ -77,7 +77,7 @@ def costs(model: Model, **given: Any) -> Facts:
     board = options.board if given.get("board") else None
     for_c = asks_for(given, "c") or isinstance(board, Microcontroller)
     for_verilog = asks_for(given, "verilog") or isinstance(board, Fpga)
-    facts: Facts = {"c": [], "verilog": []}
+    facts: Facts = {"c": [], "verilog": [], "fit": None}
     if for_c or not for_verilog:
         facts["c"] = [header_cost(model, o) for o in _header_choices(model, given)]
     if for_verilog or not for_c:

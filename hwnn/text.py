@@ -74,7 +74,7 @@ def comment(text: object) -> str:
 
 def format_score(metric: str, value: float) -> str:
     """A share of rows as a percentage, and any other measure as a plain number."""
-    is_share = any(word in metric for word in ("accuracy", "agreement", "recall", "rate"))
+    is_share = re.search("accuracy|agreement|rate|explained|passed", metric)
     return f"{value:.2%}" if is_share else f"{value:.4f}"
 
 

@@ -37,7 +37,8 @@ def made(facts: Facts) -> Lines:
     yield _line(
         header["board"].title(),
         f"{header['flash']:,} B of flash, {header['ram']:,} B of RAM, "
-        f"{header['mean_cycles']:,.0f} {unit} on average, {header['cycles']:,} at worst (estimated)",
+        f"{header['mean_cycles']:,.0f} {unit} on average, "
+        f"{header['cycles']:,} at worst (estimated)",
     )
     yield _line(
         "FPGA",

@@ -91,7 +91,11 @@ training = _together(
         "classify regress associate recall cluster anomaly",
         "[default: inferred from the target]",
     ),
-    _word("--rule", "backprop perceptron", "How to learn.  [default: backprop]"),
+    _word(
+        "--rule",
+        "backprop perceptron projection hebb competitive pca",
+        "How to learn.  [default: the best for the task]",
+    ),
     click.option(
         "--hidden", metavar="N,N", callback=_layer_sizes, help="Hidden layer sizes; 0 for none."
     ),

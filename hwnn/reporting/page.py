@@ -18,7 +18,7 @@ from hwnn.model import Model
 from hwnn.reporting import pictures, waveform
 from hwnn.text import render
 from hwnn.training import evaluate
-from hwnn.training.scoring import confusion
+from hwnn.training.scoring import answers, confusion
 
 MOST_POINTS = 3_000
 MOST_SATURATED = 12
@@ -41,7 +41,7 @@ def page(model: Model, data: Dataset | None, name: str, trained_on: bool) -> str
         scores.append((record.get("scored_on"), *measured))
     if fresh:
         scores.append((rows, *evaluate(model, fresh), None))
-    # Text stays text, for the browser to draw in any script, and the same model gives the same file.
+    # The browser draws the text, in any script, and the salt makes the file repeatable.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "hwnn"}):
         return render(
             "report.html.j2",
@@ -75,10 +75,10 @@ def _results(
     model: Model, data: Dataset | None, fresh: Dataset | None, rows: str
 ) -> Iterator[Image]:
     record = model.training
-    if len(record.get("curve", ())) > 1:
+    if sum(len(point) > 1 for point in record.get("curve", ())) > 1:
         yield _image(pictures.learning_curve(record["curve"]), "The learning curve.")
     if model.task == "classify" and (fresh or "confusion" in record):
-        counts = confusion(model, fresh) if fresh else record["confusion"]
+        counts = confusion(model, fresh, answers(model, fresh.X)) if fresh else record["confusion"]
         caption = f"The confusion matrix on {rows if fresh else record.get('scored_on')}."
         yield _image(pictures.confusion(np.array(counts), model.labels), caption)
     few = data and data.sample(MOST_POINTS)
@@ -113,15 +113,15 @@ def _saturated(model: Model, data: Dataset) -> list[dict[str, Any]]:
 
 
 def _inference(model: Model, data: Dataset | None) -> Image | None:
-    lanes = waveform.lanes_to_draw(model)
-    if lanes is None:
+    options = waveform.options_to_draw(model)
+    if options is None:
         return None
     row = data.X[0] if data else [(i.lowest + i.highest) / 2 for i in model.row_inputs]
     caption = (
-        f"The serial core with {lanes} lane{'s' * (lanes > 1)}, simulated in Amaranth on "
+        f"The serial core with {options.lanes} lane{'s' * (options.lanes > 1)}, simulated in Amaranth on "
         f"{'the first row' if data else 'mid-range readings'}."
     )
-    return _image(waveform.figure(model, row, lanes), caption, wide=True)
+    return _image(waveform.figure(model, row, options), caption, wide=True)
 
 
 def _image(figure: Figure, caption: str, wide: bool = False) -> Image:

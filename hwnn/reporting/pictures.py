@@ -102,11 +102,11 @@ def retinas(layer: Layer, side: int) -> Figure:
 
 def learning_curve(points: Sequence[Mapping[str, float | None]]) -> Figure:
     figure, axes = _axes()
-    across, *series = points[0]
-    lines = {key: np.array([point.get(key) for point in points], float) for key in points[0]}
+    across, *series = dict.fromkeys(key for point in points for key in point)
     for key in series:
-        axes.plot(lines[across], lines[key], label=short(key.replace("_", " "), 30))
-    if all((lines[key] > 0).all() for key in series):
+        known = [(p.get(across), p[key]) for p in points if p.get(key) is not None]
+        axes.plot(*np.array(known, float).T, label=short(key.replace("_", " "), 30))
+    if axes.dataLim.y0 > 0:
         axes.set_yscale("log")
     axes.set_xlabel(short(across))
     axes.legend(frameon=False)
