@@ -7,7 +7,7 @@ narrow pattern, so a file from a stranger cannot run anything.
 import os
 import re
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from functools import partial
 from importlib.resources import files
@@ -26,11 +26,26 @@ LEAST_FPGA_CLOCK_HZ = 4_000_000
 class _Described:
     name: str
     source: str = field(default="", compare=False)
-    """What `load_board` takes to give this board again: its name, or its file's full path."""
+    """What to give `--board`, for messages: its name, or its file."""
     title: str = ""
     tested: str = "not tested"
     clock_hz: int
     """The processor's clock, or the FPGA's oscillator, at which the core runs by default."""
+
+    @property
+    def record(self) -> str | dict[str, Any]:
+        """The board as a model file keeps it: a known board's name, or else all of its facts.
+
+        `load_board` takes either, so a model needs no other file and holds no path.
+        """
+        if self.name in board_names() and self == load_board(self.name):
+            return self.name
+        stated = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "source"}
+        return {
+            key: list(value) if isinstance(value, tuple) else value
+            for key, value in stated.items()
+            if value != getattr(type(self), key, None)
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +103,7 @@ class Fpga(_Described):
 
 
 Board = Microcontroller | Fpga
+BoardLike = Board | str | os.PathLike[str] | Mapping[str, Any]
 
 
 def board_names() -> list[str]:
@@ -100,9 +116,13 @@ def known_boards() -> list[Board]:
     return sorted(map(load_board, board_names()), key=lambda board: isinstance(board, Fpga))
 
 
-def load_board(name_or_path: str | os.PathLike[str]) -> Board:
-    """One of `known_boards` by name, or a user's own board by the path of its file."""
-    given = os.fspath(name_or_path)
+def load_board(board: BoardLike) -> Board:
+    """One of `known_boards` by name, or a user's own by the path of its file or by its `record`."""
+    if isinstance(board, Board):
+        return board
+    if isinstance(board, Mapping):
+        return _recorded(dict(board))
+    given = str(board)
     if given.lower() in board_names():
         return _board(_known_facts(given.lower()), name=given.lower(), source=given.lower())
     if not (given.lower().endswith(".toml") or os.path.isfile(given)):  # noqa: PTH113
@@ -112,11 +132,19 @@ def load_board(name_or_path: str | os.PathLike[str]) -> Board:
         )
     path = Path(given)
     try:
-        return _board(_own_facts(path), name=path.stem, source=str(path.resolve()))
+        return _board(_own_facts(path), name=_line("its name", path.stem), source=given)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; check --board") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not a board file: {error}; see docs/boards.md") from None
+
+
+def _recorded(facts: dict[str, Any]) -> Board:
+    try:
+        name = _line("name", facts.pop("name", None))
+        return _board(facts, name=name, source=f"{name}.toml")
+    except InputError as error:
+        raise InputError(f"the model's board is damaged: {error}; give --board") from None
 
 
 def _known_facts(name: str) -> dict[str, Any]:

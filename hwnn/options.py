@@ -62,8 +62,8 @@ class Options:
         chosen.update(given)
         for key in chosen:
             one_of("an option", key, [field.name for field in fields(cls)])
-        if "board" in chosen and not isinstance(chosen["board"], Board):
-            chosen["board"] = load_board(str(chosen["board"]))
+        if "board" in chosen:
+            chosen["board"] = load_board(chosen["board"])
         options = cls(**chosen)
         if options.learn:
             Learner(model)  # refuses a model that cannot learn
