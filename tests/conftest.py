@@ -2,8 +2,9 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
+from support import DIGITS
 
-from hwnn import tools
+from hwnn import cli, tools
 
 # Examples are whole models drawn from a seed, so shrinking would only rerun slow simulators.
 settings.register_profile(
@@ -31,3 +32,26 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("HWNN_NO_SKIPS"):
         report.outcome = "failed"
     return report
+
+
+@pytest.fixture(scope="session")
+def digits_file(tmp_path_factory):
+    """The README's network. Tests only read it."""
+    path = tmp_path_factory.mktemp("digits") / "digits.json"
+    assert cli.run(["train", str(DIGITS), "--target", "digit", "-o", str(path)]) == 0
+    return path
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Runs `hwnn ...` in `tmp_path`, checks its exit status, and gives its `.out` and `.err`."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        found = cli.run([str(argument) for argument in arguments])
+        output = capsys.readouterr()
+        assert found == status, output.err
+        return output
+
+    return run

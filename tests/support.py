@@ -1,5 +1,7 @@
 """Random models, and the one check that every engine must pass."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import strategies as st
@@ -9,6 +11,9 @@ from hwnn.engines.comparison import first_mismatch
 from hwnn.engines.probes import probe_floats, probe_readings
 from hwnn.model import TASKS, Input, Layer, Model, Output
 from hwnn.options import Options
+
+ROOT = Path(__file__).parent.parent
+DIGITS = ROOT / "examples" / "digits.csv"
 
 AWKWARD_TEXT = [
     '6" pipe',
