@@ -40,8 +40,13 @@ def about(model: Model) -> Facts:
             for layer, bound in zip(model.layers, model.bounds, strict=True)
         ],
         "unused_inputs": unused_inputs(model),
-        "fitted_for": dict(model.fitted_for),
+        "fitted_for": _fitted_for(model),
     }
+
+
+def _fitted_for(model: Model) -> Facts:
+    board = Options.for_model(model).board
+    return {**model.fitted_for, "board": board.name} if board else dict(model.fitted_for)
 
 
 def unused_inputs(model: Model) -> list[str]:

@@ -12,7 +12,7 @@ Decorator = Callable[[Any], Any]
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
-TABLE = click.Path(dir_okay=False, allow_dash=True)
+TABLE = click.Path(allow_dash=True)
 
 
 def _together(*decorators: Decorator) -> Decorator:
@@ -85,7 +85,9 @@ budgets = _together(
 training = _together(
     click.argument("data", nargs=-1, required=True, type=TABLE),
     columns,
-    click.option("--test", type=TABLE, help="Score on these rows instead of held-out ones."),
+    click.option(
+        "--test", type=TABLE, multiple=True, help="Score on these rows, not on held-out ones."
+    ),
     _word(
         "--task",
         "classify regress associate recall cluster anomaly",

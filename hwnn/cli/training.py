@@ -33,7 +33,7 @@ def make(output: Path, name: str | None, as_json: bool, **options: Any) -> None:
 @parameters.as_json
 def train(output: Path, as_json: bool, **options: Any) -> None:
     """Train a fixed-point network on DATA: one or more tables, or one file for each class."""
-    parameters.protect(output, [*options["data"], options["test"]])
+    parameters.protect(output, [*options["data"], *options["test"]])
     save(_train(**options)[0], output, as_json)
 
 
@@ -44,7 +44,7 @@ def _train(
     ignore: tuple[str, ...],
     window: int | None,
     stride: int | None,
-    test: str | None,
+    test: tuple[str, ...],
     **options: Any,
 ) -> "tuple[Model, Dataset]":
     import hwnn
