@@ -1,19 +1,19 @@
 """How good a model is, by the measure that suits its task."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hwnn.data import Dataset, as_dataset
+from hwnn.data import SUPERVISED, Dataset, as_dataset, column_names
 from hwnn.errors import InputError
 from hwnn.model import Ints, Model
-from hwnn.model.columns import default_names, input_columns
+from hwnn.model.columns import default_names, find_columns, input_columns, window_names
 from hwnn.network import Floats
 from hwnn.training import recall
 from hwnn.training.problem import places
 from hwnn.training.result import Trained
-from hwnn.training.settings import SUPERVISED
 
 
 class Score(NamedTuple):
@@ -24,28 +24,49 @@ class Score(NamedTuple):
 
 def evaluate(model: Model, X: Any, y: Any = None) -> Score:
     """The integer model's score on a `Dataset`, or on rows and their targets."""
-    data = as_dataset(X, y, task=model.task)
-    channels = tuple(i.name for i in model.inputs)
-    data = matched(data, channels, model.window, model.targets, model.task)
+    data = rows_for(model, X, y)
+    require_targets(data, model.task)
     return score(model, data, answers(model, data.X))
 
 
+def rows_for(model: Model, X: Any, y: Any = None) -> Dataset:
+    """Arrays, a data frame or a `Dataset`, with the columns in the model's order."""
+    channels = tuple(i.name for i in model.inputs)
+    return matched(X, y, channels, model.window, model.targets, model.task)
+
+
+def require_targets(data: Dataset, task: str) -> None:
+    if data.y is None and task in SUPERVISED:
+        raise InputError("the test rows have no target to compare with; add that column")
+
+
 def matched(
-    data: Dataset, channels: tuple[str, ...], window: int, targets: Any, task: str
+    X: Any, y: Any, channels: tuple[str, ...], window: int, targets: Sequence[str], task: str
 ) -> Dataset:
     """Rows to score on, with their columns in the order that training had."""
     width = len(channels) * window
-    if data.window == window and data.channels != default_names(len(data.channels)):
+    if hasattr(X, "columns") and column_names(X):
+        if isinstance(y, str):
+            y = X.iloc[:, find_columns([y], list(X.columns), "the data frame")[0]]
+        wanted = window_names(channels, window)
+        X = X.iloc[:, input_columns(wanted, list(X.columns), "the data frame")].set_axis(
+            wanted, axis=1
+        )
+    data = as_dataset(X, y, task=task)
+    if (
+        isinstance(X, Dataset)
+        and data.window == window
+        and data.channels != default_names(len(data.channels))
+    ):
         order = input_columns(channels, data.channels, "the test data")
         X = data.X.reshape(len(data), window, -1)[:, :, order].reshape(len(data), -1)
-        data = replace(data, X=X, channels=channels)
+        data = replace(data, X=X)
     if data.X.shape[1] != width:
         raise InputError(f"the test rows must have {width:,} readings, not {data.X.shape[1]:,}")
-    if data.y is None and task in SUPERVISED:
-        raise InputError("the test rows have no target to compare with; add that column")
     if data.y is not None and data.y.ndim == 2 and set(data.targets) == set(targets) != set():
-        data = replace(data, y=data.y[:, [data.targets.index(name) for name in targets]])
-    return data
+        order = [data.targets.index(name) for name in targets]
+        data = replace(data, y=data.y[:, order], targets=tuple(targets))
+    return replace(data, channels=channels, window=window)
 
 
 def answers(model: Model, X: Floats) -> Floats:

@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from hwnn import limits
-from hwnn.data import Dataset
+from hwnn.data import SUPERVISED, Dataset, holds_classes
 from hwnn.errors import InputError, one_of, whole_number
 from hwnn.model import ACTIVATIONS, TASKS
 from hwnn.network import Network
@@ -21,8 +21,6 @@ _RULES_OF = {
 }
 """The first of each is the default."""
 RULES = tuple(dict.fromkeys(rule for rules in _RULES_OF.values() for rule in rules))
-SUPERVISED = ("classify", "regress", "associate")
-MOST_INFERRED_CLASSES = 32
 
 _LAYER_OPTIONS = ("hidden", "activation", "slope", "activation_bits", "start")
 _IGNORED_BY = {
@@ -127,10 +125,7 @@ class Settings:
             )
         if data.y.ndim == 2:
             return "associate"
-        if data.y.dtype.kind not in "iuf" or self.labels is not None:
-            return "classify"
-        few = data.y.dtype.kind != "f" and len(set(data.y.tolist())) <= MOST_INFERRED_CLASSES
-        return "classify" if few else "regress"
+        return "classify" if holds_classes(data.y) or self.labels is not None else "regress"
 
 
 def _flag(key: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from hwnn.data import Dataset, as_dataset
+from hwnn.data import MOST_INFERRED_CLASSES, Dataset, as_dataset
 from hwnn.errors import InputError
 from hwnn.model import Model
 from hwnn.network import Network
@@ -15,7 +15,7 @@ from hwnn.progress import progress
 from hwnn.training import anomaly, backprop, cluster, perceptron, recall, scoring, splits
 from hwnn.training.record import Exam, record
 from hwnn.training.result import Trained
-from hwnn.training.settings import MOST_INFERRED_CLASSES, Settings
+from hwnn.training.settings import Settings
 
 Rule = Callable[[Dataset, Settings, np.random.Generator], Trained]
 """Learns from all the rows that it is given, with settings whose task and rule are settled."""
@@ -94,8 +94,9 @@ def train_with(
     if test is not None:
         if settings.task == "recall":
             raise InputError("--task recall is scored on its own patterns; drop --test")
-        test = as_dataset(*test) if isinstance(test, tuple) else as_dataset(test)
-        test = scoring.matched(test, data.channels, data.window, data.targets, str(settings.task))
+        X, y = test if isinstance(test, tuple) and len(test) == 2 else (test, None)
+        test = scoring.matched(X, y, data.channels, data.window, data.targets, str(settings.task))
+        scoring.require_targets(test, str(settings.task))
     # Sums in another order would round differently, and one thread is the fastest here anyway.
     with threadpool_limits(1, "blas"):
         parts = [] if test is not None or not holdout else _split(data, settings, cross_validate)
