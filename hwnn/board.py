@@ -18,6 +18,14 @@ from hwnn.errors import InputError, one_of, whole_number
 
 CHIPS = ("atmega328p", "atmega2560", "attiny85", "cortex-m0", "cortex-m4", "generic")
 FAMILIES = ("ice40", "ecp5", "gowin", "xilinx7")
+# In these families a device's name is one of nextpnr's options, so it must be nothing else.
+_DEVICES = {
+    "ice40": ("lp384", "lp1k", "lp4k", "lp8k", "hx1k", "hx4k", "hx8k", "up3k", "up5k"),
+    "ecp5": (
+        "12k",
+        *(kind + size for kind in ("", "um-", "um5g-") for size in ("25k", "45k", "85k")),
+    ),
+}
 MOST_FILE_BYTES = 16_384
 LEAST_FPGA_CLOCK_HZ = 4_000_000
 
@@ -84,7 +92,11 @@ class Fpga(_Described):
     tx_pin: str
     led_pins: tuple[str, ...] = ()
     leds_active_low: bool = False
+    high_pins: tuple[str, ...] = ()
+    """Pins that the board needs held high."""
     io_standard: str = "LVCMOS33"
+    led_io_standard: str = ""
+    """Where the LEDs' bank has a voltage of its own."""
     pll: str = ""
     """On an iCE40: `pad` if the clock pin is the PLL's own, or else `core`."""
     fast_clock_hz: int = 0
@@ -169,7 +181,13 @@ def _board(facts: dict[str, Any], *, name: str, source: str) -> Board:
     keys = {f.name: f.default is MISSING for f in fields(kind) if f.name in _RULES}
     if missing := [key for key, required in keys.items() if required and key not in facts]:
         raise InputError(f"it lacks {', '.join(missing)}")
-    checked = {key: _RULES[one_of("a key", key, keys)](key, value) for key, value in facts.items()}
+    checked = {}
+    for key, value in facts.items():
+        rule = _RULES[one_of("a key", key, keys)]
+        # A board that is based on another can take a fact back, with "" or 0.
+        default = getattr(kind, key, MISSING)
+        if not (type(value) is type(default) and value == default):
+            checked[key] = rule(key, value)
     board = kind(name=name, source=source, **{"title": name, **checked})
     if isinstance(board, Fpga):
         _check_wiring(board)
@@ -177,15 +195,21 @@ def _board(facts: dict[str, Any], *, name: str, source: str) -> Board:
 
 
 def _check_wiring(board: Fpga) -> None:
-    pins = [board.clock_pin, board.rx_pin, board.tx_pin, *board.led_pins]
+    pins = [board.clock_pin, board.rx_pin, board.tx_pin, *board.led_pins, *board.high_pins]
     if twice := [pin for pin in pins if pins.count(pin) > 1]:
         raise InputError(f"pin {twice[0]} is used twice")
+    if board.family in _DEVICES:
+        one_of("device", board.device, _DEVICES[board.family])
     if board.clock_hz < LEAST_FPGA_CLOCK_HZ:
         raise InputError(f"the serial link needs a clock_hz of at least {LEAST_FPGA_CLOCK_HZ:,}")
     if board.pll and board.family != "ice40":
         raise InputError("pll is for the ice40 family only")
+    if board.pll and not 10e6 <= board.clock_hz <= 133e6:
+        raise InputError('the PLL needs a clock_hz from 10 to 133 MHz; set pll = ""')
     if board.fast_clock_hz and not board.pll:
-        raise InputError("fast_clock_hz needs a pll")
+        raise InputError("fast_clock_hz needs a pll; set it to 0")
+    if board.fast_clock_hz and not 17e6 <= board.fast_clock_hz <= 275e6:
+        raise InputError("fast_clock_hz must be from 17 to 275 MHz, or 0")
     if board.family in ("ecp5", "xilinx7") and not board.speed:
         raise InputError(f"the {board.family} family needs a speed grade, as speed")
 
@@ -247,7 +271,9 @@ _RULES: dict[str, Callable[[str, Any], Any]] = {
     "tx_pin": _pin,
     "led_pins": _pins,
     "leds_active_low": _flag,
+    "high_pins": _pins,
     "io_standard": partial(_word, "LVCMOS33"),
+    "led_io_standard": partial(_word, "LVCMOS18"),
     "pll": partial(one_of, choices=("pad", "core")),
     "fast_clock_hz": _clock,
 }

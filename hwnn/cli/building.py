@@ -1,6 +1,5 @@
 """Commands that turn a model into code: export and build."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -41,8 +40,4 @@ def build(model_file: Path, output: Path, as_json: bool, **options: Any) -> None
     from hwnn import deploy, load
 
     result = deploy.build(load(model_file), output, **parameters.named(options, model_file))
-    board = result.options.board
-    assert board
-    facts = asdict(result) | {"board": board.name, "product": board.product, "model": model_file}
-    facts["options"]["board"] = board.source
-    display.show(facts, as_json, display.built)
+    display.show({**result.facts(), "model": model_file}, as_json, display.built)

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hwnn.deploy.building import Build, build
+    from hwnn.deploy.building import Build, build, missing_tools
     from hwnn.deploy.resources import Fit, Use, default_options, fits
     from hwnn.deploy.verilog_sources import verilog_files
 
@@ -16,9 +16,19 @@ _HOMES = {
     "build": "building",
     "default_options": "resources",
     "fits": "resources",
+    "missing_tools": "building",
     "verilog_files": "verilog_sources",
 }
-__all__ = ["Build", "Fit", "Use", "build", "default_options", "fits", "verilog_files"]
+__all__ = [
+    "Build",
+    "Fit",
+    "Use",
+    "build",
+    "default_options",
+    "fits",
+    "missing_tools",
+    "verilog_files",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass, replace
 
-from hwnn import tools
 from hwnn.board import Fpga
 from hwnn.deploy import protocol, synthesis
 from hwnn.deploy.pll import LEAST_OUTPUT_HZ, Pll
@@ -57,15 +56,19 @@ _FLOWS = {
 }
 
 
+def needs(board: Fpga) -> tuple[str, ...]:
+    if board.product == "sources":
+        return ()
+    return (*synthesis.needs(board.family), _FLOWS[board.family].packer)
+
+
 def make(shop: Workshop, model: Model, board: Fpga, estimate: Fit, clock: float | None) -> Product:
     options = estimate.options
     if board.product == "sources":
         return _vivado_project(model, board, estimate)
-    for tool in (*synthesis.needs(board.family), _FLOWS[board.family].packer):
-        tools.require(tool)
 
-    # A core that was fitted for throughput gets the fastest clock at which it works.
-    for_throughput = clock is None and bool({"arch", "lanes"} & model.fitted_for.keys())
+    # A serial core whose lanes were fitted for throughput gets the fastest clock that it meets.
+    for_throughput = clock is None and options.arch == "serial" and "lanes" in model.fitted_for
     wanted_hz = board.fast_clock_hz * for_throughput if clock is None else clock * 1e6
     pll = None
     if wanted_hz != board.clock_hz and (wanted_hz or clock is not None):
@@ -100,6 +103,7 @@ def _sources(
     leds = len(board.led_pins)
     ports = {"clk": board.clock_pin, "rx": board.rx_pin, "tx": board.tx_pin}
     ports |= {f"leds[{n}]" if leds > 1 else "leds": pin for n, pin in enumerate(board.led_pins)}
+    ports |= {f"high{n}": pin for n, pin in enumerate(board.high_pins)}
     return {
         f"{options.name}_top.v": top_verilog(model, options, board, pll),
         f"{options.name}.{pins}": render("pins.j2", board=board, ports=ports),

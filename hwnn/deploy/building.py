@@ -1,15 +1,16 @@
 """One call from a model to a programmed board."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from hwnn.board import Board, Fpga
-from hwnn.deploy import firmware, flashing, protocol
+from hwnn import tools
+from hwnn.board import Board, BoardLike, Fpga
+from hwnn.deploy import arduino, firmware, flashing, protocol
 from hwnn.deploy.resources import Use, board_of, default_options, fits
 from hwnn.deploy.workshop import workshop
-from hwnn.errors import InputError
+from hwnn.errors import InputError, MissingTool
 from hwnn.files import write_folder
 from hwnn.model import Model
 from hwnn.options import Options, refuse_unused
@@ -32,12 +33,30 @@ class Build:
     """The fastest clock that nextpnr allows."""
     flashed: bool
 
+    def facts(self) -> dict[str, Any]:
+        """As plain data, which is what `hwnn build --json` prints."""
+        board = board_of(self.options)
+        facts = asdict(self) | {"board": board.name, "product": board.product}
+        facts["options"]["board"] = board.name
+        return facts
+
+
+def missing_tools(board: Board) -> list[str]:
+    """The keys of `tools.TOOLS` that `build` needs for `board`, and that are not installed."""
+    if isinstance(board, Fpga):
+        from hwnn.deploy import bitstream
+
+        needed = bitstream.needs(board)
+    else:
+        needed = firmware.needs(board)
+    return [name for name in needed if not tools.find(name)]
+
 
 def build(
     model: Model,
     folder: str | os.PathLike[str],
     *,
-    board: Board | str | os.PathLike[str] | None = None,
+    board: BoardLike | None = None,
     flash: bool = False,
     port: str | None = None,
     clock: float | None = None,
@@ -60,6 +79,7 @@ def build(
     margin = _ESTIMATE_MARGIN if target.product in ("bitstream", "firmware") else 1
     if any(use.needed > use.available * margin for use in estimate.uses):
         estimate.require()
+    _require_tools(target)
 
     with workshop(Path(folder), chosen.name) as shop:
         if isinstance(target, Fpga):
@@ -82,3 +102,16 @@ def build(
         max_clock_hz=product.max_clock_hz,
         flashed=flash,
     )
+
+
+def _require_tools(board: Board) -> None:
+    for name in missing_tools(board):
+        try:
+            tools.require(name)
+        except MissingTool as error:
+            if isinstance(board, Fpga):
+                raise
+            raise MissingTool(
+                f"{error}\nOr use hwnn export --to arduino, and upload its {arduino.SERVER} "
+                "example from the Arduino IDE, which gives the same firmware"
+            ) from None

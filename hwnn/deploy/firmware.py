@@ -13,6 +13,10 @@ from hwnn.model import Model
 from hwnn.options import Options
 
 
+def needs(board: Microcontroller) -> tuple[str, ...]:
+    return ("arduino-builder", "avr-gcc") if board.product == "firmware" else ()
+
+
 def make(shop: Workshop, model: Model, board: Microcontroller, estimate: Fit) -> Product:
     options, name = estimate.options, estimate.options.name
     library = arduino.library(model, options)
@@ -42,7 +46,6 @@ def make(shop: Workshop, model: Model, board: Microcontroller, estimate: Fit) ->
 
 def compile_example(shop: Workshop, board: Microcontroller, example: str) -> bytes:
     """The `.hex` of an example of the library in the workshop's `libraries/`."""
-    tools.require("avr-gcc")
     shared = Path(tools.require("arduino-builder")).resolve().parents[1] / "share"
     build = shop.folder / "build"
     build.mkdir(exist_ok=True)

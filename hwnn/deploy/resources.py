@@ -1,12 +1,11 @@
 """Whether a model fits a board, and with which options, from the back ends' cost models."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from hwnn import c
-from hwnn.board import Board, Fpga, Microcontroller, load_board
+from hwnn.board import Board, BoardLike, Fpga, Microcontroller, load_board
 from hwnn.deploy import protocol
 from hwnn.errors import DoesNotFit, InputError
 from hwnn.model import Model
@@ -113,19 +112,19 @@ def fpga_fit(options: Options, board: Fpga, *, cells: int, block_rams: int, dsps
     return Fit(options, uses)
 
 
-def default_options(model: Model, board: Board | str | os.PathLike[str], **given: Any) -> Options:
+def default_options(model: Model, board: BoardLike, **given: Any) -> Options:
     """The given options, then those that the model was fitted for, and else the best for `board`.
 
     That is the fastest kernel that fits, or the smallest core that keeps up with the serial link.
     Where nothing fits, these are the options that come nearest.
     """
-    board = board if isinstance(board, Board) else load_board(board)
+    board = load_board(board)
     options = Options.for_model(model, board=board, **given)
     keys = ("arch", "lanes", "stages") if isinstance(board, Fpga) else ("optimize",)
     if any(given.get(key) is not None for key in keys):
         return options
     fitted = any(key in model.fitted_for for key in keys)
-    if fitted and (model.fitted_for.get("board") == board.source or fits(model, options).ok):
+    if fitted and (model.fitted_for.get("board") == board.record or fits(model, options).ok):
         return options
     if isinstance(board, Fpga):
         return _smallest_core(model, replace(options, arch="serial", lanes=1, stages=None), board)

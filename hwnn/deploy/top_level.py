@@ -25,7 +25,8 @@ class TopLevel(wiring.Component):
     def __init__(self, model: Model, options: Options, board: Fpga, pll: Pll | None = None) -> None:
         self._model, self._options, self._board, self._pll = model, options, board, pll
         leds = {"leds": Out(len(board.led_pins))} if board.led_pins else {}
-        super().__init__({"clk": In(1), "rx": In(1, init=1), "tx": Out(1), **leds})
+        highs = {f"high{n}": Out(1) for n in range(len(board.high_pins))}
+        super().__init__({"clk": In(1), "rx": In(1, init=1), "tx": Out(1), **leds, **highs})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -39,6 +40,7 @@ class TopLevel(wiring.Component):
         wiring.connect(m, receiver.o, exchange.i)
         wiring.connect(m, exchange.o, transmitter.i)
         m.d.comb += [receiver.pin.eq(self.rx), self.tx.eq(transmitter.pin)]
+        m.d.comb += [getattr(self, f"high{n}").eq(1) for n in range(len(self._board.high_pins))]
 
         steady = Signal(init=1)
         if self._pll:
