@@ -1,7 +1,9 @@
 """A real board on a serial port, as an engine."""
 
+import math
 import time
 from collections.abc import Iterator
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ _BOOT_SECONDS = 2.5
 _REPLY_SECONDS = 0.25
 # Longer than the 16 ms for which a USB bridge may hold bytes back.
 _QUIET_SECONDS = 0.03
+_TRIES_IN_A_RUN = 4
 _SECONDS_PER_WEIGHT = 10e-6  # a slow kernel on an Uno
 
 
@@ -34,6 +37,7 @@ class Port(Engine):
         self._device, self._patience = str(device), patience
         self._line: Any = None
         self._unread = b""
+        self._round_trip = self._timeout = self._heard = 0.0
 
     def rows_per_second(self, model: Model, options: Options) -> float:
         return 1 / (_wire_seconds(model) + _QUIET_SECONDS)
@@ -78,63 +82,71 @@ class Port(Engine):
                 f"cannot open {self._device}: {getattr(error, 'strerror', None) or error}; check "
                 "--port, close any serial monitor, and on Linux join the dialout group"
             ) from None
-        wait, give_up = _BOOT_SECONDS, time.monotonic() + self._patience
+        weights = sum(layer.weights.size for layer in model.layers) * max(model.max_steps, 1)
+        self._expect(_wire_seconds(model) + weights * _SECONDS_PER_WEIGHT)
+        silence, give_up = _BOOT_SECONDS, time.monotonic() + self._patience
         while time.monotonic() < give_up:
             self._line.write(protocol.GREETING)
-            for _ in self._replies(model, b"", wait, hasty=False):
-                return
-            wait = _REPLY_SECONDS
+            for frame in self._frames(silence, give_up):
+                if self._reply(model, frame, b""):
+                    return
+            silence = 4 * _REPLY_SECONDS
         raise ToolError(
             f"no hwnn board answers on {self._device}; check --port (an iCEBreaker or a Tang Nano "
             "is the second of its two ports), and program it with hwnn build --flash"
         )
 
     def _ask(self, model: Model, readings: bytes) -> tuple[int, ...]:
+        """A board is deaf while it replies, so repeats that queue up could all be lost.
+
+        Every few tries, this therefore waits until the line has been silent for a whole timeout.
+        """
         request = protocol.request(readings)
-        weights = sum(layer.weights.size for layer in model.layers) * max(model.max_steps, 1)
-        wait = _REPLY_SECONDS + 2 * _wire_seconds(model) + weights * _SECONDS_PER_WEIGHT
-        give_up = time.monotonic() + self._patience + 3 * wait
-        while time.monotonic() < give_up:
+        give_up = time.monotonic() + self._patience + 3 * self._round_trip
+        for turn in cycle(range(_TRIES_IN_A_RUN)):
+            if (sent := time.monotonic()) > give_up:
+                break
             self._line.write(request)
-            sending = len(request) * BYTE_SECONDS
-            for reply in self._replies(model, readings, wait, hasty=True, sending=sending):
-                if len(reply.words) == protocol.word_count(model):
+            due = sent + self._round_trip if turn < _TRIES_IN_A_RUN - 1 else math.inf
+            for frame in self._frames(self._timeout, give_up, due):
+                reply = self._reply(model, frame, readings)
+                if reply and len(reply.words) == protocol.word_count(model):
+                    if turn == 0:  # or else it may answer an earlier try
+                        self._expect(time.monotonic() - sent)
                     return reply.words
+            if self._heard < sent and self._timeout < self._patience / 4:
+                self._timeout *= 2
         raise ToolError(
             f"{self._device} gave no sound answer in {self._patience:g} s; "
             "check its cable and power, and try again"
         )
 
-    def _replies(
-        self, model: Model, readings: bytes, wait: float, *, hasty: bool, sending: float = 0
-    ) -> Iterator[Reply]:
-        """Sound replies for `wait` seconds, or if `hasty`, until a frame is followed by silence.
+    def _expect(self, round_trip: float) -> None:
+        self._round_trip, self._timeout = round_trip, _REPLY_SECONDS + 2 * round_trip
 
-        A board does not listen while it replies, so asking again any sooner could fail for ever.
-        """
-        start = heard = time.monotonic()
-        framed = False
-        while (now := time.monotonic()) < start + wait:
-            if hasty and framed and now > max(heard, start + sending) + _QUIET_SECONDS:
+    def _frames(self, silence: float, give_up: float, due: float = math.inf) -> Iterator[bytes]:
+        """Frames until a `silence`. After a frame and the time `due`, a short one is enough."""
+        start, framed = time.monotonic(), False
+        while (now := time.monotonic()) < give_up:
+            if arrived := self._line.read(self._line.in_waiting or 1):
+                self._heard = time.monotonic()
+                *frames, rest = (self._unread + arrived).split(bytes([FLAG]))
+                self._unread = rest[-protocol.MOST_REPLY_BYTES :]
+                framed |= any(frames)
+                yield from filter(None, frames)
+            elif now > max(start, self._heard) + silence or (
+                framed and now > max(due, self._heard) + _QUIET_SECONDS
+            ):
                 return
-            arrived = self._line.read(self._line.in_waiting or 1)
-            if not arrived:
-                continue
-            heard = time.monotonic()
-            *frames, self._unread = (self._unread + arrived).split(bytes([FLAG]))
-            self._unread = self._unread[-protocol.MOST_REPLY_BYTES :]
-            for frame in filter(None, frames):
-                framed = True
-                if reply := protocol.read_reply(frame, readings):
-                    self._check_identity(model, reply)
-                    yield reply
 
-    def _check_identity(self, model: Model, reply: Reply) -> None:
-        if reply.fingerprint != model.fingerprint:
+    def _reply(self, model: Model, frame: bytes, readings: bytes) -> Reply | None:
+        reply = protocol.read_reply(frame, readings)
+        if reply and reply.fingerprint != model.fingerprint:
             raise VerificationError(
                 f"the board on {self._device} holds a different model ({reply.fingerprint:08x}, "
                 f"not {model.fingerprint:08x}); program it with hwnn build --flash"
             )
+        return reply
 
 
 def _wire_seconds(model: Model) -> float:

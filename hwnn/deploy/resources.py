@@ -160,5 +160,8 @@ def _variable_bytes(model: Model, options: Options) -> int:
 def _link_cells(model: Model, options: Options) -> int:
     cells = _LINK_CELLS + _CELLS_PER_RESULT_BIT * model.n_outputs * model.score_bits
     if options.arch == "parallel":
-        cells += model.reading_bits * int(model.layers[0].weights.any(axis=0).sum())
+        from hwnn.hdl.words import held_readings
+
+        indices, shape = held_readings(model)
+        cells += len(indices) * shape.width
     return round(cells)

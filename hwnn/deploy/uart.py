@@ -69,12 +69,10 @@ def _lasting(bits: int, name: str) -> Signal:
 
 def _bit_timer(m: Module, period: int, *, first: int, run: Signal) -> Signal:
     """High in the `first` cycle of `run`, and then once in each `period`."""
-    count = _lasting(period.bit_length() + 1, "count")
-    passed_zero = count[-1]
-    with m.If(~run):
-        m.d.sync += count.eq(first - 2)
-    with m.Elif(passed_zero):
-        m.d.sync += count.eq(period - 2)
-    with m.Else():
-        m.d.sync += count.eq(count - 1)
-    return passed_zero
+    # Every bit restarts at zero, since an iCE40 keeps a carry chain whole only then.
+    count = _lasting(period.bit_length(), "count")
+    last, tick = _lasting(1, "last"), _lasting(1, "tick")
+    m.d.sync += [last.eq(count == period - 2), tick.eq(count == first - 2), count.eq(count + 1)]
+    with m.If(last | ~run):
+        m.d.sync += count.eq(0)
+    return tick

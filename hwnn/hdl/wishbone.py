@@ -3,11 +3,11 @@
 from enum import IntEnum
 from typing import Any
 
-from amaranth.hdl import Const, Module, Mux, Signal, Value
+from amaranth.hdl import Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Member, Out
 
-from hwnn.hdl.words import WORD_BITS, as_word, one_reading_a_beat, select
+from hwnn.hdl.words import WORD_BITS, as_word, one_reading_a_beat, saturated, select
 from hwnn.model import Model
 from hwnn.options import Options
 
@@ -126,7 +126,7 @@ class WishboneCore(wiring.Component):
         takes = has_room & (offered | padding)
         with m.If(takes):
             m.d.sync += [readings.valid.eq(1), place.eq(place + 1)]
-            m.d.sync += reading.eq(_saturated(self.wb_dat_i, model.reading_bits))
+            m.d.sync += reading.eq(saturated(self.wb_dat_i, signed(model.reading_bits)))
             with m.If(place == model.n_inputs - 1):
                 m.d.sync += [place.eq(0), whole.eq(1)]
         # The next row's first reading is what lets go of a result.
@@ -163,9 +163,3 @@ class WishboneCore(wiring.Component):
         with m.Else():
             m.d.sync += [port.valid.eq(~port.ready), wanted.eq(wanted & asks)]
         return Mux(port.valid, ~(port.ready & wanted & asks), asks)
-
-
-def _saturated(word: Value, bits: int) -> Value:
-    sign_bits = word[bits - 1 :]
-    fits = sign_bits.all() | ~sign_bits.any()
-    return Mux(fits, word[:bits], Mux(word[-1], 2 ** (bits - 1), 2 ** (bits - 1) - 1))

@@ -1,6 +1,6 @@
 """What the buses and the serial link share: readings in one by one, results out as words."""
 
-from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
+from amaranth.hdl import Cat, Const, Module, Mux, Shape, Signal, Value
 from amaranth.lib import data, stream
 
 from hwnn.model import Model
@@ -25,6 +25,28 @@ def as_word(value: Value) -> Value:
     return Cat(value, fill.replicate(WORD_BITS - len(value)))
 
 
+def saturated(value: Value, shape: Shape) -> Value:
+    """The nearest value of `shape` to `value`, which is read as signed."""
+    bits = shape.width
+    if not shape.signed:
+        return Mux(value[-1], 0, Mux(value[bits:].any(), 2**bits - 1, value[:bits]))
+    sign_bits = value[bits - 1 :]
+    fits = sign_bits.all() | ~sign_bits.any()
+    return Mux(fits, value[:bits], Mux(value[-1], 2 ** (bits - 1), 2 ** (bits - 1) - 1))
+
+
+def held_readings(model: Model) -> tuple[list[int], Shape]:
+    """The places in a row that need a register before the parallel core, and their shape.
+
+    A pruned model may ignore most of its inputs, and few sensors need a whole word.
+    """
+    matters = model.layers[0].weights.any(axis=0) | (model.task in ("anomaly", "recall"))
+    indices = matters.nonzero()[0].tolist()
+    inputs = [model.row_inputs[index] for index in indices]
+    ends = [0, 1, *(end for channel in inputs for end in (channel.lo, channel.hi))]
+    return indices, Shape.cast(range(min(ends), max(ends) + 1))
+
+
 def one_reading_a_beat(
     m: Module, model: Model, options: Options, i: stream.Interface
 ) -> stream.Interface:
@@ -33,16 +55,17 @@ def one_reading_a_beat(
         return i
     readings = stream.Signature(i.payload.shape().elem_shape).create(path=("readings",))
     place = Signal(range(model.n_inputs + 1), name="place")
-    # Only the readings that matter get a register: a pruned model may ignore most of them.
-    matters = model.layers[0].weights.any(axis=0) | (model.task in ("anomaly", "recall"))
-    kept = [i.payload[index] for index in matters.nonzero()[0].tolist()]
-    keeps = Const(sum(flag << index for index, flag in enumerate(matters.tolist())), len(matters))
+    indices, shape = held_readings(model)
+    held = [Signal(shape, name=f"reading_{index}", reset_less=True) for index in indices]
+    is_held = Const(sum(1 << index for index in indices), model.n_inputs)
 
+    m.d.comb += [i.payload[index].eq(reading) for index, reading in zip(indices, held, strict=True)]
     m.d.comb += readings.ready.eq(~i.valid)
     with m.If(readings.valid & readings.ready):
         m.d.sync += place.eq(place + 1)
-        with m.If(keeps.bit_select(place, 1)):
-            m.d.sync += Cat(kept).eq(Cat(*kept[1:], readings.payload))
+        with m.If(is_held.bit_select(place, 1)):
+            arriving = [*held[1:], saturated(readings.payload, shape)]
+            m.d.sync += [reading.eq(value) for reading, value in zip(held, arriving, strict=False)]
         with m.If(place == model.n_inputs - 1):
             m.d.sync += [place.eq(0), i.valid.eq(1)]
     with m.If(i.valid & i.ready):
