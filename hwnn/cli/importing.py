@@ -10,10 +10,13 @@ import click
 from hwnn.cli import parameters, training
 
 
-def _labels(context: click.Context, option: click.Parameter, text: str | None) -> list[str] | None:
+def _labels(context: click.Context, option: click.Parameter, text: str | None) -> list[Any] | None:
     if text is None:
         return None
-    return [label.strip() for label in next(csv.reader([text], skipinitialspace=True))]
+    from hwnn.data import labels_from
+
+    cells = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True))
+    return labels_from([cell.strip() for cell in cells])
 
 
 @click.command("import", short_help="Quantise a network that was trained elsewhere.")
@@ -59,7 +62,6 @@ def import_model(
     parameters.protect(output, [source, *data])
     rows = read_training(data, targets=target, ignore=ignore, window=window, stride=stride)
     if not target and rows.y is not None:
-        classes = {*map(str, rows.y.tolist())}
-        if rows.targets or not classes <= {*(options["labels"] or ())}:
+        if rows.targets or not {*rows.y.tolist()} <= {*(options["labels"] or ())}:
             rows = replace(rows, y=None)
     training.save(hwnn.convert(source, rows, **parameters.given(options)), output, as_json)

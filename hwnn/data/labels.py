@@ -3,9 +3,9 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from hwnn import limits
 from hwnn.data.arrays import FLOAT64_EXACT, narrowed
 from hwnn.data.dataset import MOST_INFERRED_CLASSES, holds_classes
-from hwnn.data.notation import LARGEST, MISSING, fault, number, reading
+from hwnn.data.notation import MISSING, fault, is_numeric, number, reading
 from hwnn.data.table import Cells
 from hwnn.errors import InputError, warn
 from hwnn.model.columns import fold, listing
@@ -36,38 +36,32 @@ class TargetColumn:
         """The targets to train on: numbers, unless that would lose a label's spelling."""
         if task not in (None, "classify"):
             return self.numbers()
-        values = {cell: number(cell) for cell in self._counts}
-        numbers = {cell: value for cell, value in values.items() if value is not None}
-        measured = bool(numbers) and not holds_classes(narrowed(np.array([*numbers.values()])))
-        if task is None and measured:
-            # A slip in a column of measurements must not make a class of every value.
-            share = sum(self._counts[cell] for cell in numbers) / self._counts.total()
-            if share > 0.5:
-                return self.numbers(also=", or use --task classify")
+        # A sample spares a long column of measurements the count of its distinct cells.
+        sample = Counter(map(_spelling, self._raw[:: len(self._raw) // 1000 + 1]))
+        if task is None and (_are_measured(sample) or _are_measured(self._counts)):
+            try:
+                return self.numbers()
+            except InputError as error:
+                raise InputError(f"{error}, or use --task classify") from None
         self._check_labels()
-        if len(numbers) == len(values) and (labels := _lossless(numbers)):
+        numbers = {cell: value for cell in self._counts if (value := number(cell)) is not None}
+        if len(numbers) == len(self._counts) and (labels := _lossless(numbers)):
             return self._spread(labels)
-        self._warn_of_slips(numbers)
-        return self._spread({cell: cell for cell in values})
+        self._check_slips(numbers, sure=task is not None)
+        return self._spread({cell: cell for cell in self._counts})
 
     def repeats(self) -> bool:
         """Whether every row holds one of a few values."""
         few = min(MOST_INFERRED_CLASSES, self._counts.total() // 2)
         return 1 < len(self._counts) <= few and "" not in self._counts
 
-    def numbers(self, also: str = "") -> NDArray[Any]:
-        values = {}
-        for cell in self._counts:
-            value = reading(cell)
-            if value is None or not abs(value) < LARGEST:
-                raise InputError(f"{self._place(cell)}: {fault(cell)}{also}")
-            values[cell] = value
-        for cells, spellings in zip(self.files, self._spellings, strict=True):
-            for row, cell in enumerate(spellings):
-                if cells.decimals.is_news(cell):
-                    cells.decimals.note(cell, cells.place(row, self.name))
+    def numbers(self) -> NDArray[Any]:
+        parts = []
+        for cells in self.files:
+            place = partial(cells.place, column=self.name)
+            parts.append(cells.decimals.values(cells.texts[:, self.index].tolist(), place))
             cells.decimals.check()
-        return narrowed(self._spread(values))
+        return narrowed(np.concatenate(parts))
 
     def as_labels(self, labels: Sequence[Any]) -> NDArray[Any]:
         """The targets as a model spells them. One that it does not know stays as it is."""
@@ -86,35 +80,28 @@ class TargetColumn:
         return self._spread(found)
 
     @cached_property
-    def _spellings(self) -> list[list[str]]:
-        files = []
-        for cells in self.files:
-            raw = cells.texts[:, self.index].tolist()
-            clean = {
-                cell: unicodedata.normalize("NFC", cell.strip("\0").strip()) for cell in {*raw}
-            }
-            files.append([clean[cell] for cell in raw])
-        return files
+    def _raw(self) -> list[str]:
+        return np.concatenate([cells.texts[:, self.index] for cells in self.files]).tolist()
 
     @cached_property
     def _counts(self) -> Counter[str]:
-        return Counter(self._cells())
-
-    def _cells(self) -> Iterator[str]:
-        for spellings in self._spellings:
-            yield from spellings
+        counts: Counter[str] = Counter()
+        for cell, count in Counter(self._raw).items():
+            counts[_spelling(cell)] += count
+        return counts
 
     def _spread(self, values: Mapping[str, Any]) -> NDArray[Any]:
-        mixed = len(set(map(type, values.values()))) > 1
-        positions = {cell: position for position, cell in enumerate(values)}
-        rows = np.fromiter(map(positions.__getitem__, self._cells()), np.intp)
-        return np.array([*values.values()], object if mixed else None)[rows]
+        positions = {cell: position for position, cell in enumerate(set(self._raw))}
+        found = [values[_spelling(cell)] for cell in positions]
+        rows = np.fromiter(map(positions.__getitem__, self._raw), np.intp)
+        return np.array(found, object if len(set(map(type, found))) > 1 else None)[rows]
 
-    def _place(self, cell: str) -> str:
+    def _place(self, spelling: str) -> str:
         return next(
-            cells.place(spellings.index(cell), self.name)
-            for cells, spellings in zip(self.files, self._spellings, strict=True)
-            if cell in spellings
+            cells.place(row, self.name)
+            for cells in self.files
+            for row, cell in enumerate(cells.texts[:, self.index])
+            if _spelling(cell) == spelling
         )
 
     def _check_labels(self) -> None:
@@ -128,7 +115,7 @@ class TargetColumn:
                 f"not {len(longest):,}; shorten it"
             )
 
-    def _warn_of_slips(self, numbers: Mapping[str, float]) -> None:
+    def _check_slips(self, numbers: Mapping[str, float], *, sure: bool) -> None:
         """Labels keep their spelling, so a slip of the hand makes a class. Say where."""
         usual: dict[object, str] = {}
         for cell, _ in self._counts.most_common():
@@ -142,11 +129,33 @@ class TargetColumn:
         words = self._counts.keys() - numbers.keys()
         if len(numbers) > 1 and len(words) == 1:
             word = words.pop()
-            if word.lower() in MISSING or self._counts[word] == 1:
+            if self._counts[word] == 1 and not sure:
+                raise InputError(f"{self._place(word)}: {fault(word)}, or use --task classify")
+            if word.lower() in MISSING or word.startswith("#"):
                 warn(
                     f"{self._place(word)}: {word!r} counts as a class among the numbers; "
                     "correct or delete its rows if it is none"
                 )
+
+
+def labels_from(spellings: Sequence[str]) -> list[Any]:
+    """Names of classes as ints if that loses no spelling, and otherwise as they are."""
+    whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,8}", spelling) for spelling in spellings)
+    return [int(spelling) if whole else spelling for spelling in spellings]
+
+
+def _spelling(cell: str) -> str:
+    """A label without the differences that nobody can see."""
+    return unicodedata.normalize("NFC", cell.replace("\xa0", " ").strip("\0").strip())
+
+
+def _are_measured(counts: Counter[str]) -> bool:
+    """A slip in a column of measurements must not make a class of every value."""
+    numeric = [cell for cell in counts if is_numeric(cell)]
+    if 2 * sum(counts[cell] for cell in numeric) <= counts.total():
+        return False
+    values = [reading(cell) for cell in numeric]
+    return None in values or not holds_classes(narrowed(np.array(values)))
 
 
 def _lossless(numbers: Mapping[str, float]) -> Mapping[str, float] | None:

@@ -1,8 +1,8 @@
 """Finding the column names and the first row of a table, below whatever stands above it."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from hwnn.data.notation import MISSING, is_numeric
@@ -22,6 +22,8 @@ class Layout:
     """The columns that hold numbers in the first rows."""
     filled: frozenset[int]
     """The columns that hold anything in the first rows."""
+    words: Mapping[int, tuple[int, str]] = field(default_factory=dict)
+    """The columns that mostly hold text in the first rows, each with a line and its cell."""
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -70,7 +72,19 @@ def find_layout(head: Sequence[Row], hints: Collection[str], place: str) -> Layo
         first_line=first_line,
         numeric=frozenset(index for index, cell in cells if is_numeric(cell)),
         filled=frozenset(index for index, _ in cells),
+        words=_text_columns(body),
     )
+
+
+def _text_columns(body: Sequence[Row]) -> dict[int, tuple[int, str]]:
+    lead: Counter[int] = Counter()
+    first: dict[int, tuple[int, str]] = {}
+    for row in body:
+        words = _words(row)
+        lead.update(words)
+        lead.subtract(_numbers(row))
+        first = {index: (row.line, row.cells[index]) for index in words} | first
+    return {index: example for index, example in first.items() if lead[index] > 0}
 
 
 def is_remark(cells: Sequence[str]) -> bool:

@@ -103,7 +103,7 @@ def _input_columns(table: Table | Archive, wanted: _Wanted) -> list[int]:
         and index not in layout.padding
         and not (index == 0 and layout.has_row_names)
     ]
-    readings = [index for index in columns if index not in layout.filled - layout.numeric]
+    readings = [index for index in columns if index not in layout.words]
     counts = (len(channels), len(wanted.places))
     if len(readings) in counts:
         return readings

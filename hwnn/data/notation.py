@@ -1,7 +1,7 @@
 """Numbers as people write them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -17,8 +17,9 @@ MISSING = frozenset(["", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "?"
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,'\s]\d{3})+([.,]\d+)?")
-_PLAIN = re.compile(r"[0-9eE.+\- ]*")
+_PLAIN = re.compile(r"[0-9eE.+\- |]*")
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\uff0d\uff0b\uff0e", "---+.")
+_CELLS_AT_ONCE = 4096
 _TRUTH = {"false": 0.0, "true": 1.0}
 
 
@@ -37,6 +38,14 @@ def reading(cell: str) -> float | None:
 def is_numeric(cell: str) -> bool:
     """Whether a cell is meant as a number, even if in a form that is refused."""
     return reading(cell) is not None or bool(_GROUPED.fullmatch(cell.translate(_TYPOGRAPHY)))
+
+
+def hides_thousands(cells: Sequence[str]) -> str | None:
+    """A cell such as 1.250 in a column that otherwise holds only the likes of 950."""
+    pointed = [cell for cell in cells if "." in cell]
+    thousands = all(re.fullmatch(r"-?[1-9]\d?(\.\d{3})+", cell) for cell in pointed)
+    longest = max((len(cell) for cell in cells if cell.isdigit()), default=0)
+    return pointed[0] if pointed and thousands and longest == 3 else None
 
 
 def fault(cell: str) -> str:
@@ -62,8 +71,26 @@ class Decimals:
     def has_seen(self, mark: str) -> bool:
         return mark in self._first
 
-    def is_news(self, cell: str) -> bool:
-        return ("," in cell and not self.commas) or ("." in cell and not self.has_seen("."))
+    def values(
+        self, cells: Sequence[str], place: Callable[[int], str], *, blanks: bool = False
+    ) -> NDArray[np.float64]:
+        """The readings in `cells`, whose `place` is known by index. With `blanks`, a gap is NaN."""
+        values = np.empty(len(cells))
+        for start in range(0, len(cells), _CELLS_AT_ONCE):
+            some = cells[start : start + _CELLS_AT_ONCE]
+            if (plain := self._plain(some)) is not None:
+                values[start : start + len(some)] = plain
+                continue
+            for index, cell in enumerate(map(str.strip, some), start):
+                value = reading(cell)
+                if blanks and cell.lower() in MISSING:
+                    value = np.nan
+                elif value is None or not abs(value) < LARGEST:
+                    raise InputError(f"{place(index)}: {fault(cell)}")
+                elif ("," in cell and not self.commas) or ("." in cell and not self.has_seen(".")):
+                    self.note(cell, place(index))
+                values[index] = value
+        return values
 
     def note(self, cell: str, place: str) -> None:
         mark = "," if "," in cell else "."
@@ -93,12 +120,12 @@ class Decimals:
         """`text` for a parser that knows only decimal points. A stray point makes it fail."""
         return text.replace(".", "!").replace(",", ".") if self.commas else text
 
-    def plain(self, cells: Sequence[str]) -> NDArray[np.float64] | None:
+    def _plain(self, cells: Sequence[str]) -> NDArray[np.float64] | None:
         """The values of `cells`, quickly, if none is unusual or tells anything new."""
-        text = self.with_points(" ".join(cells))
+        text = self.with_points("|".join(cells))
         if _PLAIN.fullmatch(text) and (self.commas or self.has_seen(".") or "." not in text):
             with suppress(ValueError):
-                values = np.array(text.split(" "), np.float64)
+                values = np.array(text.split("|"), np.float64)
                 if len(values) == len(cells) and abs(values).max() < LARGEST:
                     return values
         return None

@@ -8,7 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import IO, Any, NamedTuple
+from zipfile import ZipFile
 
+from hwnn import limits
 from hwnn.data.notation import is_numeric
 from hwnn.errors import InputError, warn
 from hwnn.model.columns import fold, listing
@@ -19,6 +21,7 @@ HEAD_ROWS = 200
 _HEAD_CHARACTERS = 40_000
 _CHUNK_CHARACTERS = 2**19
 _LONGEST_LINE = 2**22
+_SHEET_ROWS = 2**20
 _MONITOR_STAMP = re.compile(r"^\d\d:\d\d:\d\d[.:]\d{3} ->(?: |$)", re.MULTILINE)
 
 
@@ -158,7 +161,10 @@ class SheetSource:
         self.name = name
         with warnings.catch_warnings(action="ignore"):  # about styles and other things unread
             try:
+                _check_unpacked(ZipFile(stream), name)
                 book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+            except InputError:
+                raise
             except Exception as error:  # A damaged workbook fails in a dozen ways.
                 raise self._damaged(error) from None
         sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
@@ -182,6 +188,8 @@ class SheetSource:
         sheet.reset_dimensions()  # Some programs record a wrong size.
         try:
             for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
+                if line > _SHEET_ROWS:
+                    raise ValueError(f"it has over {_SHEET_ROWS:,} rows")
                 cells = ["" if value is None else str(value).strip() for value in values]
                 if any(cells):
                     yield Row(line, cells)
@@ -193,6 +201,14 @@ class SheetSource:
             f"{self.name} is not a readable Excel workbook ({error}); "
             "save it again as .xlsx or CSV, without a password"
         )
+
+
+def _check_unpacked(bundle: ZipFile, name: str) -> None:
+    """A sheet packs about ten to one, so a small file that unpacks to a huge one is no table."""
+    size = sum(entry.file_size for entry in bundle.infolist())
+    packed = sum(entry.compress_size for entry in bundle.infolist())
+    most = min(limits.WORKBOOK_BYTES, 2**24 + 100 * packed)
+    limits.check(size, most, f"unpacked bytes in {name}", "save the table as CSV")
 
 
 def _rank(head: Sequence[Row], hints: Collection[str]) -> tuple[bool, int, bool]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,9 @@ from numpy.typing import NDArray
 from hwnn import limits
 from hwnn.data.arrays import check_size
 from hwnn.data.layout import find_layout, is_remark
-from hwnn.data.notation import LARGEST, MISSING, Decimals, fault, is_numeric, reading
+from hwnn.data.notation import LARGEST, Decimals, hides_thousands, is_numeric
 from hwnn.data.sources import Chunk, Row, SheetSource, TextSource
-from hwnn.errors import InputError
+from hwnn.errors import InputError, warn
 from hwnn.model.columns import fold
 
 _Part = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]
@@ -54,6 +55,7 @@ class Table:
         limits.check(widest, limits.COLUMNS + 1024, f"columns in {source.name}", "use fewer")
         self.name = source.name
         self.layout = find_layout(source.head, hints, f"{source.name}, {source.unit}")
+        self.unit = source.unit
         self._source = source
         self._lines = lines
         self._names = self.layout.names
@@ -62,6 +64,7 @@ class Table:
     def read(self, numbers: Sequence[int], texts: Sequence[int], *, blanks: bool = False) -> Cells:
         """Read some columns as numbers and some as text. With `blanks`, a gap is NaN."""
         check_size(self._lines, len(numbers), self.name)
+        self._check_points([*numbers, *self.layout.numeric.intersection(texts)])
         # A column with no name and no values is padding, but only while it stays empty.
         padding = [index for index in self.layout.padding if index not in (*numbers, *texts)]
         parts, count = [], 0
@@ -84,11 +87,29 @@ class Table:
         self._decimals.check()
         lines, values, words = (np.concatenate(pieces) for pieces in zip(*parts, strict=True))
         values = values.astype(np.result_type(values, np.float32), copy=False)
-        return Cells(self.name, self._source.unit, lines, values, words, self._decimals)
+        if _ends_in_totals(values):
+            warn(f"{self._at(lines[-1])} holds the totals of the rows above, and is skipped")
+            lines, values, words = lines[:-1], values[:-1], words[:-1]
+        return Cells(self.name, self.unit, lines, values, words, self._decimals)
 
     def _at(self, line: int, column: int | None = None) -> str:
         name = None if column is None else self._names[column]
-        return _place(self.name, self._source.unit, line, name)
+        return _place(self.name, self.unit, line, name)
+
+    def _at_row(self, lines: NDArray[Any], column: int, row: int) -> str:
+        return self._at(lines[row], column)
+
+    def _check_points(self, numbers: Sequence[int]) -> None:
+        """Where commas do not separate cells, points may separate thousands."""
+        body = [row for row in self._source.head if row.line >= self.layout.first_line]
+        for column in numbers if self._source.separator in (";", "\t") else ():
+            lines = {row.cells[column]: row.line for row in body if column < len(row.cells)}
+            if cell := hides_thousands([*lines]):
+                raise InputError(
+                    f"{self._at(lines[cell], column)}: the point in {cell!r} could mark decimals "
+                    "or thousands; save the numbers without thousands separators, or with "
+                    "decimals on all of them"
+                )
 
     def _read_plain(
         self, chunk: Chunk, numbers: Sequence[int], texts: Sequence[int]
@@ -137,7 +158,8 @@ class Table:
         if body:
             columns = list(zip(*(row.cells for row in body), strict=True))
             for index, column in enumerate(numbers):
-                values[:, index] = self._numbers(columns[column], lines, column, blanks)
+                place = partial(self._at_row, lines, column)
+                values[:, index] = self._decimals.values(columns[column], place, blanks=blanks)
             for index, column in enumerate(texts):
                 words[:, index] = columns[column]
         return lines, values, words
@@ -146,7 +168,7 @@ class Table:
         """The rows that hold data, each with one cell for every column."""
         width = len(self._names)
         # Only a remark may be left off the end of a row. A lost number would shift the others.
-        least = 1 if self._source.unit == "row" else max([*needed, *self.layout.numeric]) + 1
+        least = 1 if self.unit == "row" else max([*needed, *self.layout.numeric]) + 1
         header = [fold(name) for name in self.layout.header]
         for line, cells in rows:
             if not is_numeric(cells[0]):
@@ -168,22 +190,13 @@ class Table:
         commas = ", or a number or label that holds a comma" * (self._source.separator == ",")
         return f"look for two rows run together or a missing column name{commas}"
 
-    def _numbers(self, cells: Sequence[str], lines: NDArray[Any], column: int, blanks: bool) -> Any:
-        plain = self._decimals.plain(cells)
-        if plain is not None:
-            return plain
-        known: dict[str, float] = {}
-        for cell in dict.fromkeys(cells):
-            value = reading(cell)
-            if blanks and cell.lower() in MISSING:
-                value = np.nan
-            elif value is None or not abs(value) < LARGEST:
-                place = self._at(lines[cells.index(cell)], column)
-                raise InputError(f"{place}: {fault(cell)}")
-            elif self._decimals.is_news(cell):
-                self._decimals.note(cell, self._at(lines[cells.index(cell)], column))
-            known[cell] = value
-        return [known[cell] for cell in cells]
+
+def _ends_in_totals(values: NDArray[Any]) -> bool:
+    last, above = values[-1], values[:-1]
+    if len(above) < 5 or not (abs(last) > 2.5 * np.maximum(above.max(0), -above.min(0))).any():
+        return False
+    # A spreadsheet adds up more digits than it shows.
+    return np.allclose(above.sum(0, np.float64), last, 1e-3, 1e-3 * abs(above[:100]).max(0))
 
 
 def _unquoted(lines: Sequence[str], separator: str) -> Sequence[str]:

@@ -11,8 +11,8 @@ from hwnn import limits
 from hwnn.data.archives import Archive
 from hwnn.data.arrays import channels_of
 from hwnn.data.assembly import assemble, label_each_row, side_by_side
-from hwnn.data.dataset import Dataset, holds_classes
-from hwnn.data.labels import TargetColumn
+from hwnn.data.dataset import SUPERVISED, Dataset, holds_classes
+from hwnn.data.labels import TargetColumn, labels_from
 from hwnn.data.notation import is_numeric
 from hwnn.data.opening import File, Paths, list_files, open_table
 from hwnn.data.table import Cells, Table
@@ -20,7 +20,7 @@ from hwnn.errors import InputError, one_of, warn, whole_number
 from hwnn.model import TASKS
 from hwnn.model.columns import find_columns, fold, listing, position_name
 
-_UNSUPERVISED = ("recall", "cluster", "anomaly")
+_UNSUPERVISED = tuple(task for task in TASKS if task not in SUPERVISED)
 _COUNTER_NAME = re.compile(
     r"(.*[ _])?(id|idx|index|row|no|nr|#|t|ts|ms|time|timestamp|millis|micros|date|sample|seq)"
     r"([ _(\[].*)?"
@@ -158,19 +158,26 @@ def _input_columns(
 
 def _check_numeric(table: Table | Archive, columns: Sequence[int], *, has_target: bool) -> None:
     layout = table.layout
-    text = [layout.names[i] for i in columns if i in layout.filled - layout.numeric]
-    if text:
-        options = " ".join(f'--ignore "{name}"' for name in text[:8])
+    if text := [index for index in columns if index in layout.words]:
+        line, cell = layout.words[text[0]]
+        names = [layout.names[index] for index in text]
+        options = " ".join(f'--ignore "{name}"' for name in names[:8])
         raise InputError(
-            f"{table.name}: column {listing(text)} holds text, but inputs must be numbers; "
-            f"leave it out with {options}" + ("" if has_target else ", or name it with --target")
+            f"{table.name}, {table.unit} {line}, column {names[0]!r}: {cell!r:.40} is text, but "
+            f"inputs must be numbers; leave text out with {options}"
+            + ("" if has_target else ", or name the class with --target")
+        )
+    if empty := [layout.names[i] for i in columns if layout.filled and i not in layout.filled]:
+        raise InputError(
+            f"{table.name}, {table.unit} {layout.first_line}, column {empty[0]!r}: the cells are "
+            f'blank; fill them in, or leave the column out with --ignore "{empty[0]}"'
         )
 
 
 def _warn_of_counters(files: Sequence[Cells], inputs: Sequence[str]) -> None:
     """An id or a time lets a model learn the order of the rows, but a sweep looks the same."""
     for column, name in enumerate(inputs):
-        named = _COUNTER_NAME.fullmatch(fold(name))
+        named = _COUNTER_NAME.fullmatch(name.casefold())
         for cells in files:
             values = cells.numbers[:, column]
             if _counts_up(values, named=bool(named)) or (named and _is_id(name, values)):
@@ -213,8 +220,7 @@ def _file_classes(
     labels = [file.label for file in files]
     if len(set(labels)) == 1:
         return None
-    whole = all(re.fullmatch(r"0|[1-9][0-9]{0,8}", label) for label in labels)
-    return label_each_row(read, np.array(labels).astype(np.int64 if whole else str))
+    return label_each_row(read, np.array(labels_from(labels)))
 
 
 def _check_classes(

@@ -35,8 +35,10 @@ def are_unnamed(names: Sequence[str]) -> bool:
 
 
 def fold(name: object) -> str:
-    """A name without the differences that people do not mean: case and spacing."""
-    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+    """A name without the differences that people do not mean: case, spaces and underscores."""
+    text = unicodedata.normalize("NFKC", str(name)).casefold()
+    # Between digits a gap does matter: pixel 1_11 is not pixel 11_1.
+    return re.sub(r"(?<!\d)_|_(?!\d)", "", re.sub(r"[\s_]+", "_", text))
 
 
 def listing(names: Sequence[object], most: int = 8) -> str:
