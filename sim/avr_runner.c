@@ -65,8 +65,7 @@ int main(int argc, char **argv)
         if (next == 0xCFFF) break; /* `rjmp .`, where a program ends */
         if (avr_run(avr) == cpu_Crashed) return CRASHED;
         if (avr->flashend < 8192) avr->pc &= avr->flashend; /* `rjmp` wraps around on these */
-        if ((next & OUT_MASK) == OUT_SPH) half_moved = 1;
-        if ((next & OUT_MASK) == OUT_SPL) half_moved = 0;
+        if ((next & OUT_MASK) == OUT_SPL || (next & OUT_MASK) == OUT_SPH) half_moved = !half_moved;
         if (half_moved) continue;
         const unsigned sp = stack_pointer(avr);
         if (sp < lowest_sp) lowest_sp = sp;

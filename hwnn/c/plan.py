@@ -10,6 +10,8 @@ from hwnn.c.source import c_type
 from hwnn.model import Bounds, Ints, Layer, Learner, Model
 from hwnn.options import Options
 
+_UNROLLED_CHANNELS = {"size": 8, "speed": 64}
+
 
 @dataclass(frozen=True, eq=False)
 class Stage:
@@ -64,6 +66,11 @@ class Plan:
     def needs_scores(self) -> bool:
         """Whether the scores are the result, so that costs are those of `net_run` with them."""
         return self.model.task in ("regress", "associate", "recall")
+
+    @property
+    def unrolls_encoding(self) -> bool:
+        """Whether each channel is encoded by a line of its own, and not through tables."""
+        return len(self.model.inputs) <= _UNROLLED_CHANNELS[self.options.optimize]
 
     def values(self, codes: Ints) -> list[Ints]:
         """What enters each stage for some rows, and then what leaves the last."""

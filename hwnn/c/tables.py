@@ -8,6 +8,7 @@ from hwnn.model.confidence import SIXTEENTHS
 
 _SKETCH_BYTES = 4_400
 _LEARNING_BYTES = 1_500
+_UNROLLED_CHANNEL_BYTES = 32
 
 
 def shared_tables(plan: Plan) -> dict[str, Table]:
@@ -31,6 +32,7 @@ def sketch_flash(plan: Plan) -> int:
     return (
         _SKETCH_BYTES
         + _LEARNING_BYTES * plan.options.learn
+        + _UNROLLED_CHANNEL_BYTES * len(model.inputs) * plan.unrolls_encoding
         + sum(table.size for table in shared_tables(plan).values())
         + sum(len(str(name).encode()) + 3 for name in names)
     )

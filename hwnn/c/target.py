@@ -45,11 +45,13 @@ class Target(ABC):
     def code(self, plan: Plan) -> str:
         """C that defines `net_run` and, for learning, `net_features` and `net_dot`.
 
-        It may define `net_encode_row` too, and then the macro `NET_HAS_ENCODE_ROW`.
+        It may define `net_encode_row` too, and then the macro `NET_HAS_ENCODE_ROW`; and likewise
+        `net_encode_row_float` and `NET_HAS_ENCODE_ROW_FLOAT`.
         """
 
-    @abstractmethod
-    def cost(self, plan: Plan, chip: str, codes: Ints | None) -> Cost: ...
+    def cost(self, plan: Plan, chip: str, codes: Ints | None) -> Cost:
+        """Needed by a target that lists `chips`."""
+        raise NotImplementedError
 
 
 class LayerTarget(Target):

@@ -1,6 +1,6 @@
 """AVR instructions, counted as they are written. Timings are those of the AVRe core."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,7 +16,7 @@ PRODUCT = (0, 1)
 ZERO = 2
 """The compiler's own zero is r1, which every multiplication overwrites."""
 X, Y, Z = (26, 27), (28, 29), (30, 31)
-RAMPZ, SPL, SPH, SREG = "0x3b", "0x3d", "0x3e", "0x3f"
+RAMPZ, SPL, SPH, SREG = "__RAMPZ__", "__SP_L__", "__SP_H__", "__SREG__"
 FIRST_UPPER = 16
 """Only registers from here up take constants."""
 BRANCH_REACH = 63
@@ -32,7 +32,9 @@ _OPPOSITE = {"breq": "brne", "brne": "breq"}
 class Data:
     label: int
     title: str
-    content: bytes
+    size: int
+    content: Callable[[], bytes]
+    """Called only for a table that is printed, since most are candidates that lose."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +64,12 @@ class Code:
     """On the slowest path."""
     far_words: int = 0
     far_cycles: int = 0
-    calls: int = 0
-    """The deepest nesting of subroutines."""
+    stack: int = 0
+    """The most bytes that it has on the stack at once."""
     spill: int = 0
     """Bytes that it writes past the last neuron's output."""
     _times: int = 1
+    _pushed: int = 0
     _labels: dict[int, int] = field(default_factory=dict)
     _soft_products: list[tuple[str, int, int]] = field(default_factory=list)
 
@@ -82,7 +85,7 @@ class Code:
 
     @property
     def flash(self) -> int:
-        return 2 * self.words + sum(len(data.content) for data in self.data)
+        return 2 * self.words + sum(data.size + data.size % 2 for data in self.data)
 
     @property
     def position(self) -> int:
@@ -152,10 +155,17 @@ class Code:
         self.words += 1 + self.multiplier
         self.cycles += (2 + self.multiplier) * self._times
 
-    def call(self, label: int) -> None:
-        self("rcall", f"{label}f")
-        self.far_cycles += 2 * self._times  # a third byte of return address, there and back
-        self.calls = max(self.calls, 1)
+    def push(self, registers: Registers) -> None:
+        for register in registers:
+            self("push", register)
+        self._pushed += len(registers)
+        self.stack = max(self.stack, self._pushed)
+
+    def pop(self, registers: Registers, turns: int = 1) -> None:
+        """`turns` is how often a loop runs it on one load of the stack."""
+        for register in registers:
+            self("pop", register)
+        self._pushed -= len(registers) * turns
 
     def extend(self, other: "Code") -> None:
         self.lines += other.lines
@@ -167,7 +177,7 @@ class Code:
         self.far_words += other.far_words
         self.cycles += other.cycles * self._times
         self.far_cycles += other.far_cycles * self._times
-        self.calls = max(self.calls, other.calls)
+        self.stack = max(self.stack, self._pushed + other.stack)
         self.spill = max(self.spill, other.spill)
 
     def saves(self, stage: int, positions: Iterable[int], cycles: Any) -> None:
@@ -193,6 +203,16 @@ class Code:
                 else:
                     self("mov", register, ZERO)
 
+    def clear(self, registers: Iterable[int]) -> None:
+        """Two at a time where there are many. Overwrites `PRODUCT`."""
+        ordered = sorted(registers)
+        if len(ordered) - len(list(_pairs(ordered))) <= len(PRODUCT):
+            for register in ordered:
+                self("clr", register)
+        else:
+            self.clear(PRODUCT)
+            self.move(ordered, [register % 2 for register in ordered])
+
     def move(self, target: Registers, source: Registers) -> None:
         """A shorter source is padded with zeros."""
         padded = [*source, *[ZERO] * len(target)]
@@ -215,6 +235,13 @@ class Code:
 
     def subtract(self, target: Registers, source: Registers) -> None:
         self.chain("sub", "sbc", target, source)
+
+    def test(self, value: Registers) -> None:
+        """Set the zero flag if `value` is 0."""
+        if len(value) == 1:
+            self("tst", value[0])
+        else:
+            self.compare(value, ())
 
     def compare(self, left: Registers, right: Registers) -> None:
         self.chain("cp", "cpc", left, right)
@@ -245,8 +272,8 @@ class Code:
 
     # Tables in flash
 
-    def table(self, label: int, title: str, content: bytes) -> None:
-        self.data.append(Data(label, title, content + bytes(len(content) % 2)))
+    def table(self, label: int, title: str, size: int, content: Callable[[], bytes]) -> None:
+        self.data.append(Data(label, title, size, content))
 
     def point_at_table(self, label: int, scratch: int) -> None:
         self("ldi", Z[0], f"lo8({label}f)")
@@ -256,8 +283,9 @@ class Code:
 
     def carry_into_page(self) -> None:
         """Follows an addition to Z."""
+        self.far("brcc", ".+6")
         self.far("in", 0, RAMPZ)
-        self.far("adc", 0, ZERO)
+        self.far("inc", 0)
         self.far("out", RAMPZ, 0)
 
     def fetch(self, *target: int) -> None:
@@ -274,7 +302,8 @@ class Code:
             return
         if key not in self._soft_products:
             self._soft_products.append(key)
-        self.call(20 + self._soft_products.index(key))
+        self("rcall", f"{20 + self._soft_products.index(key)}f")
+        self.stack = max(self.stack, self._pushed + 2)
         self.cycles += _soft_product(*key).cycles * self._times
 
     def multiply_add(
@@ -336,8 +365,8 @@ class Pool:
     """Free registers, handed out in aligned pairs where possible, and first those that a function
     need not save."""
 
-    def __init__(self, taken: Iterable[int]) -> None:
-        unavailable = {ZERO, *taken}
+    def __init__(self, taken: Iterable[int], *, with_zero: bool = False) -> None:
+        unavailable = {*taken} if with_zero else {ZERO, *taken}
         self._free = [r for r in (*range(18, 32), 16, 17, *range(2, 16)) if r not in unavailable]
 
     def __len__(self) -> int:

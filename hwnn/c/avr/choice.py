@@ -11,7 +11,7 @@ from hwnn.c.avr.immediates import immediate_blocks, immediate_kernel
 from hwnn.c.avr.neurons import Neurons
 from hwnn.c.avr.sparse import sparse_kernels
 
-_CYCLES_PER_BYTE = 16
+_CYCLES_PER_BYTE = 12
 """Under --optimize size, a byte of flash is spent only if it saves this many cycles."""
 _CYCLES_PER_IMMEDIATE_BYTE = 1.5
 """About what a byte saves when it goes to turning a table into immediates."""

@@ -57,7 +57,7 @@ class Cursor:
 class Routine:
     code: Code
     stack: int
-    """Bytes, without return addresses."""
+    """Bytes, without its own return address."""
 
 
 def routine(body: Code, kept: Sequence[Registers] = (), arrays: int = 0) -> Routine:
@@ -77,20 +77,20 @@ def routine(body: Code, kept: Sequence[Registers] = (), arrays: int = 0) -> Rout
     _move_stack(code, arrays + 2 * len(kept))
     for register in reversed(saved):
         code("pop", register)
-    code("clr", 1)
+    code("clr", 1)  # C takes r1 to be zero
     if body.data:
         code.far("out", RAMPZ, 1)
     code("ret")
-    return Routine(code, len(saved) + arrays + 2 * len(kept))
+    return Routine(code, len(saved) + arrays + 2 * len(kept) + body.stack)
 
 
 def _move_stack(code: Code, change: int) -> None:
     if not change:
         return
     point(code, Z, Place(change))
-    # Interrupts stay off for one more instruction after SREG is restored.
+    # The low byte goes first, as on XMEGA cores; no interrupt may see it without the high one.
     code("in", 0, SREG)
     code("cli")
+    code("out", SPL, Z[0])
     code("out", SPH, Z[1])
     code("out", SREG, 0)
-    code("out", SPL, Z[0])

@@ -35,8 +35,9 @@ def _lines(code: Code, prefix: str) -> Iterator[str]:
     for data in code.data:
         yield f"/* Table: {data.title} */"
         yield f'"{data.label}:\\n"'
-        for start in range(0, len(data.content), _BYTES_PER_LINE):
-            yield f'".byte {",".join(map(str, data.content[start : start + _BYTES_PER_LINE]))}\\n"'
+        content = data.content() + bytes(data.size % 2)
+        for start in range(0, len(content), _BYTES_PER_LINE):
+            yield f'".byte {",".join(map(str, content[start : start + _BYTES_PER_LINE]))}\\n"'
 
 
 def _instruction(op: str, *operands: Any) -> str:

@@ -7,6 +7,7 @@ inputs, and the routine then returns without running that layer.
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 
 from hwnn.c.avr.assembly import ZERO, Code, Registers, X, Y, Z, bytes_for, counter_bytes
 from hwnn.c.avr.blocked import MOST_PADDING
@@ -30,6 +31,7 @@ class Network:
     kernels: tuple[str, ...]
 
 
+@lru_cache(maxsize=2)  # a header states its own cost, so it asks twice
 def network(plan: Plan, *, multiplier: bool, flash: int) -> Network:
     """`flash` is the room that there is for it."""
     builder = _Builder(plan, multiplier)
@@ -231,7 +233,7 @@ def dot_product(plan: Plan, *, multiplier: bool) -> Routine:
     with code.loop(1, (16, 17)[: counter_bytes(stage.layer.inputs)], stage.layer.inputs):
         code.read(x, "X")
         code.read(weight, "Z")
-        code.compare(x, ())
+        code.test(x)
         code.branch("breq", "2f")
         code.multiply_add(total, weight[0], x)
         code.multiply_add(total[1:], weight[1], x, weight[0])

@@ -70,9 +70,8 @@ class Neurons:
 
     def begin(self, kernel: str) -> Code:
         code = Code(self.multiplier, kernel)
-        code.comment(
-            f"Layer {self.stage.number}, neurons {self.span.start} to {self.span.stop - 1}: {kernel}"
-        )
+        first, last = self.span[0], self.span[-1]
+        code.comment(f"Layer {self.stage.number}, neurons {first} to {last}: {kernel}")
         return code
 
 
@@ -155,6 +154,7 @@ class Finisher:
         if self._wraps:
             columns.append(neurons.high >> 8 * (width - 1))
         self.records = np.column_stack(columns).astype(np.uint8)
+        self.record_size = len(columns)
         self.scratch_bytes = neurons.output_bytes if self._activates else 0
 
     def emit(self, code: Code, total: Registers, result: Registers, runs: int) -> None:
@@ -206,10 +206,9 @@ def look_up(stage: Stage, place: Place, multiplier: bool) -> Code:
         return code
     label, value = 101 + 2 * stage.number, (18, 19)[:width]
     entries = layer.table[: np.clip(stage.bounds.high >> layer.shift, 0, layer.top).max() + 1]
-    code.comment(f"Layer {stage.number}: {layer.activation}")
-    code.table(
-        label, f"Layer {stage.number}: {layer.activation}", entries.astype(f"<u{width}").tobytes()
-    )
+    title = f"Layer {stage.number}: the {layer.activation} curve"
+    code.comment(title)
+    code.table(label, title, width * len(entries), entries.astype(f"<u{width}").tobytes)
     point(code, X, place)
     with code.loop(1, (24, 25)[: counter_bytes(layer.neurons)], layer.neurons):
         code.point_at_table(label, value[0])

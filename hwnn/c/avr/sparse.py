@@ -52,7 +52,7 @@ class _Sparse:
         code = neurons.begin(self.name)
         rows = zip(self.rows(), self.finisher.records, strict=True)
         table = b"".join(row + record.tobytes() for row, record in rows)
-        code.table(neurons.table_label, f"Layer {neurons.stage.number}", table)
+        code.table(neurons.table_label, f"Layer {neurons.stage.number}", len(table), lambda: table)
         point(code, X, neurons.source)
         code.move(self.first_input, X)
         point(code, Y, neurons.target, neurons.span.start * neurons.output_bytes)

@@ -50,7 +50,7 @@ class Avr(Target):
         cycles = code.cycles + _CALL_CYCLES + far * (code.far_cycles + 2)
         return Cost(
             flash=code.flash + _CALL_BYTES + far * 2 * code.far_words,
-            ram=built.routine.stack + (1 + code.calls) * (2 + far),
+            ram=built.routine.stack + 2 + far,
             cycles=cycles,
             mean_cycles=None if codes is None else _mean(plan, code, cycles, codes),
             kernels=built.kernels,
@@ -74,7 +74,8 @@ def _mean(plan: Plan, code: Code, worst: int, codes: Ints) -> float:
     return mean
 
 
-_CORE = "defined(__AVR_HAVE_LPMX__) && defined(__AVR_HAVE_SPH__)"
+# With RAMPD, the page of a far table would also move every access to RAM through Z.
+_CORE = "defined(__AVR_HAVE_LPMX__) && defined(__AVR_HAVE_SPH__) && !defined(__AVR_HAVE_RAMPD__)"
 TARGETS = [
     Avr(
         title="ATmega",

@@ -4,9 +4,7 @@ import numpy as np
 
 from hwnn.c.plan import Plan, Stage
 from hwnn.c.source import Table
-from hwnn.c.target import Cost, LayerTarget, render
-from hwnn.errors import InputError
-from hwnn.model import Ints
+from hwnn.c.target import LayerTarget, render
 
 
 class Plain(LayerTarget):
@@ -22,9 +20,6 @@ class Plain(LayerTarget):
             if (values := getattr(stage.layer, key)) is not None
         }
         return render("c_plain.h.j2", plan, stage=stage, layer=stage.layer, tables=tables)
-
-    def cost(self, plan: Plan, chip: str, codes: Ints | None) -> Cost:
-        raise InputError(f"hwnn has no cost model for the chip {chip!r}; choose another --board")
 
 
 TARGETS = [Plain()]
