@@ -1,15 +1,19 @@
-"""How well imported ONNX models agree with onnxruntime, and how well the gesture captures train.
+"""Imported ONNX models against onnxruntime, the gesture captures, and the speed of reading.
 
-python benchmarks/importing.py --data DIR
+python benchmarks/importing.py --data DIR [--only imports|gestures|reading]
 """
 
-import argparse
+import subprocess
+import sys
+import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
+import pandas as pd
+from common import parser, print_table
 
 import hwnn
 from hwnn.data import read_training
@@ -61,45 +65,85 @@ def cases(path, width, folder, rng):
 def agreement(model, rows, theirs):
     ours = model.predict(rows)
     if model.task == "classify":
-        share = np.mean(ours == (theirs.argmax(axis=1) if theirs.ndim > 1 else theirs))
-        return f"{share:.2%}"
-    return f"R² {1 - np.mean((ours - theirs.ravel()) ** 2) / theirs.var():.5f}"
+        return np.mean(ours == (theirs.argmax(axis=1) if theirs.ndim > 1 else theirs))
+    return 1 - np.mean((ours - theirs.ravel()) ** 2) / theirs.var()
 
 
-def imports(folder, seed):
-    print("| Model | Rows | Input, weight, activation bits | On fresh rows | CPU s |")
-    print("|---|---|---|---|---|")
+def imports(folder, seeds):
     for path in sorted((folder / "onnx").glob("*.onnx")):
         width, run = runtime(path)
-        for name, rows, fresh in cases(path, width, folder, np.random.default_rng(seed)):
-            start = time.process_time()
-            model = hwnn.convert(path, rows)
-            seconds = time.process_time() - start
-            widths = (
-                model.input_bits,
-                max(layer.weight_bits for layer in model.layers),
-                max(int(bound.output_tops.max()).bit_length() for bound in model.bounds[:-1]),
-            )
-            print(
-                f"| {path.stem} | {name} | {', '.join(map(str, widths))} "
-                f"| {agreement(model, fresh, run(fresh))} | {seconds:.1f} |"
+        draws = [cases(path, width, folder, np.random.default_rng(seed)) for seed in seeds]
+        for same_kind in zip(*draws, strict=True):
+            scores, bits, start = [], [], time.perf_counter()
+            for _, rows, fresh in same_kind:
+                model = hwnn.convert(path, rows)
+                scores.append(agreement(model, fresh, run(fresh)))
+                bits.append((model.input_bits, max(layer.weight_bits for layer in model.layers)))
+            form = "{:.2%}" if model.task == "classify" else "R² {:.5f}"
+            yield (
+                path.stem,
+                same_kind[0][0],
+                *np.max(bits, axis=0),
+                *map(form.format, (np.median(scores), min(scores))),
+                f"{(time.perf_counter() - start) / len(seeds):.1f}",
             )
 
 
 def gestures(folder, seeds):
     data = read_training(sorted((folder / "gestures").glob("*.csv")), window=119)
-    for seed in seeds:
-        right = 0
-        for kept, held in splits.folds(data, 5, np.random.default_rng(seed), by_class=True):
-            model = hwnn.train(data.take(kept), seed=seed)
-            right += round(evaluate(model, data.take(held)).value * len(held))
-        print(f"gestures, 5-fold cross-validation, seed {seed}: {right} of {len(data)}")
+    for budget in ({}, {"board": "uno"}):
+        counts = []
+        for seed in seeds:
+            right = 0
+            for kept, held in splits.folds(data, 5, np.random.default_rng(seed), by_class=True):
+                model = hwnn.train(data.take(kept), seed=seed, holdout=False, **budget)
+                right += round(evaluate(model, data.take(held)).value * len(held))
+            counts.append(right)
+        yield budget.get("board", "none"), ", ".join(map(str, counts))
+
+
+def measured(code):
+    """Wall time, CPU time and peak memory of a fresh Python that runs `code`, imports included."""
+    report = (
+        "import time; print(time.process_time(), "
+        "*[line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line])"
+    )
+    start = time.perf_counter()
+    cpu, peak = subprocess.check_output([sys.executable, "-c", f"{code}; {report}"]).split()
+    return f"{time.perf_counter() - start:.2f} s, {float(cpu):.2f} s, {int(peak) // 1024} MB"
+
+
+def reading():
+    rng, count = np.random.default_rng(0), 600_000
+    whole = pd.DataFrame(rng.integers(0, 1024, (count, 16))).add_prefix("a")
+    whole["y"] = rng.choice(["walk", "run", "sit"], count)
+    real = pd.DataFrame(rng.normal(0, 30, (count, 7)).round(3), columns=[*"abcdef", "y"])
+    with tempfile.TemporaryDirectory() as folder:
+        path = str(Path(folder, "rows.csv"))
+        for name, frame, dialect in (
+            ("150 rows of 16 integers and a label", whole[:150], {}),
+            ("600,000 such rows", whole, {}),
+            ("600,000 rows of 7 decimals", real, {}),
+            ("the same with decimal commas", real, {"sep": ";", "decimal": ","}),
+        ):
+            frame.to_csv(path, index=False, **dialect)
+            yield (
+                name,
+                measured(f"import hwnn.data; hwnn.data.read_training({path!r}, targets=['y'])"),
+                measured(f"import pandas; pandas.read_csv({path!r}, **{dialect})"),
+            )
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="holds onnx/, tables/, gestures/")
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    imports(arguments.data, arguments.seed)
-    gestures(arguments.data, range(arguments.seed, arguments.seed + 3))
+    options = parser(__doc__, data=True)
+    options.add_argument("--only", choices=["imports", "gestures", "reading"])
+    options.add_argument("--seeds", type=int, default=5)
+    given = options.parse_args()
+    seeds = range(given.seeds)
+    if given.only in (None, "imports"):
+        headings = ["Model", "Rows", "Input bits", "Weight bits", "Median", "Worst", "Seconds"]
+        print_table(headings, imports(given.data, seeds))
+    if given.only in (None, "gestures"):
+        print_table(["Board", "Right of 30, for each seed"], gestures(given.data, seeds))
+    if given.only in (None, "reading"):
+        print_table(["File", "hwnn: wall, CPU, memory", "pandas.read_csv"], reading())

@@ -9,15 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hwnn.data import Dataset, LabelFinder, as_dataset, holds_classes
+from hwnn.data import SUPERVISED, Dataset, LabelFinder, as_dataset, holds_classes
 from hwnn.errors import InputError, one_of
 from hwnn.importers.onnx_graph import read_onnx
 from hwnn.importers.original import Original
 from hwnn.importers.pipelines import check_equal, read_estimator
 from hwnn.model.columns import are_unnamed, find_columns, fold, listing
 from hwnn.network import Dense, Network
-
-TASKS = ("classify", "regress", "associate")
 
 
 def read_original(
@@ -27,19 +25,20 @@ def read_original(
     *,
     task: str | None = None,
     labels: Sequence[Any] | None = None,
+    window: int | None = None,
 ) -> tuple[Original, Dataset]:
     """The float network of an estimator or an ONNX file, and the rows in its order of inputs."""
     if task is not None:
-        one_of("--task of an import", task, TASKS)
+        one_of("--task of an import", task, SUPERVISED)
     if isinstance(source, str | os.PathLike):
-        data = as_dataset(X, y)
+        data = as_dataset(X, y, window=window)
         original = read_onnx(Path(source), data)
         data = _in_order(original, data)
     elif hasattr(source, "fit") and hasattr(source, "get_params"):
         original = read_estimator(source)
         if hasattr(X, "columns") and original.input_names and not isinstance(y, str):
             X = X[[X.columns[i] for i in find_columns(original.input_names, [*X.columns], "X")]]
-        data = _in_order(original, as_dataset(X, y))
+        data = _in_order(original, as_dataset(X, y, window=window))
         check_equal(source, original, data.X)
     else:
         raise InputError(
@@ -66,8 +65,8 @@ def _in_order(original: Original, data: Dataset) -> Dataset:
     if (width := data.X.shape[1]) != count:
         cure = "leave the others out with --ignore or --target" if width > count else "add the rest"
         raise InputError(
-            f"the model takes {count} inputs but the data has {width}, {listing(data.channels, 20)}; "
-            f"give its inputs in order, and {cure}"
+            f"the model takes {count} inputs but the data has {width}, "
+            f"{listing(data.channels, 20)}; give its inputs in order, and {cure}"
         )
     return replace(data, channels=tuple(names)) if names and data.window == 1 else data
 
@@ -126,8 +125,8 @@ def _with_labels(
     found = [finder.find(str(spelling)) for spelling in spellings]
     if None in found:
         raise InputError(
-            f"the model has no class {str(spellings[found.index(None)])!r}, only {listing(labels)}; "
-            "check --target, or rename its classes with --labels"
+            f"the model has no class {str(spellings[found.index(None)])!r}, "
+            f"only {listing(labels)}; check --target, or rename its classes with --labels"
         )
     return original, replace(data, y=np.array(found)[rows])
 

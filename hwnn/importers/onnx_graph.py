@@ -15,16 +15,11 @@ from hwnn.importers.original import Original
 from hwnn.importers.signal import Signal, Unsupported
 from hwnn.model.columns import listing
 
-_LARGEST_FILE = 16 * limits.WEIGHTS
 _DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
-_MOVES = frozenset(
-    "ArrayFeatureExtractor Concat Flatten Gather Reshape Slice Split Squeeze Transpose "  # noqa: SIM905
-    "Unsqueeze".split()
-)
+_RESHAPES = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
+_MOVES = {"ArrayFeatureExtractor", "Concat", "Gather", "Slice", "Split", "Transpose", *_RESHAPES}
 """Operators that only rearrange values, so that running them on positions shows where each goes."""
-_FOLDED = frozenset(
-    "CastLike Constant DequantizeLinear Pow Reciprocal ReduceProd Shape Sqrt".split()  # noqa: SIM905
-)
+_FOLDED = {"CastLike", "Constant", "DequantizeLinear", "Pow", "Reciprocal", "ReduceProd", "Sqrt"}
 """Operators that are supported on constants only."""
 _PICKLED = "which hwnn never unpickles; load it yourself and pass it to hwnn.convert, or use"
 _OTHER_FORMATS = {
@@ -61,7 +56,8 @@ def _load(path: Path) -> Any:
     from onnx import external_data_helper, inliner
 
     try:
-        limits.check(path.stat().st_size, _LARGEST_FILE, f"bytes in {path}", "use a smaller model")
+        size = path.stat().st_size
+        limits.check(size, limits.ONNX_FILE_BYTES, f"bytes in {path}", "use a smaller model")
         model = onnx.load_model_from_string(path.read_bytes())
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}; check the path") from None
@@ -206,12 +202,9 @@ class _Walk:
             raise Unsupported("its indices or shape depend on the readings")
         if not all(isinstance(value, Tensor) for value in moved):
             raise Unsupported("it mixes constants with values that depend on the readings")
-        if (
-            node.op_type == "Reshape"
-            and settings
-            and self._batch in settings[0][:1] * (self._batch > 1)
-        ):
-            settings = [np.array([1, *settings[0][1:]])]  # It names the batch size of the export.
+        sizes = settings[0].tolist() if node.op_type == "Reshape" and settings else []
+        if sizes[:1] == [self._batch] and prod(sizes) != len(moved[0].signal):
+            settings = [np.array([1, *sizes[1:]])]  # It names the batch size of the export.
         signal = moved[0].signal.joined(*(tensor.signal for tensor in moved[1:]))
         starts = np.cumsum([0, *(len(tensor.signal) for tensor in moved)])
         positions = [tensor.positions + start for tensor, start in zip(moved, starts, strict=False)]
@@ -223,7 +216,7 @@ class _Walk:
         looks_up = node.op_type in ("ArrayFeatureExtractor", "Gather")
         if looks_up and isinstance(first, np.ndarray) and last.chosen and not last.labels:
             return replace(last, labels=_text(first.ravel().tolist()))
-        if node.op_type in ("Flatten", "Reshape", "Squeeze", "Unsqueeze"):
+        if node.op_type in _RESHAPES:
             if first.chosen:
                 return first
             return replace(

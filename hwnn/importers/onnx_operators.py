@@ -79,27 +79,21 @@ class Node:
         return tensor, constant
 
 
-def _add(node: Node, sign: int = 1) -> Tensor:
-    if all(isinstance(value, Tensor) for value in node.inputs):
-        total, *others = node.inputs
-        for other in others:
+def _add(node: Node, sign: int = 1) -> Any:
+    """The first input, plus `sign` times each of the others."""
+    total = node.inputs[0]
+    for other in node.inputs[1:]:
+        if isinstance(total, np.ndarray) and isinstance(other, np.ndarray):
+            total = total + sign * other
+        elif isinstance(total, Tensor) and isinstance(other, Tensor):
             mine, theirs = np.broadcast_arrays(total.positions, other.positions)
             signal = total.moved(mine).signal.plus(other.moved(theirs).signal.scaled(sign))
             total = Tensor(signal, mine.shape)
-        return total
-    if len(node.inputs) > 2:
-        return _add(replace(node, inputs=[_add_pair(node), *node.inputs[2:]]))
-    tensor, constant = node.tensor_and_constant()
-    if tensor is node.inputs[0]:
-        return tensor.scaled(1, sign * constant)
-    return tensor.scaled(sign, constant)
-
-
-def _add_pair(node: Node) -> Any:
-    first, second = node.inputs[:2]
-    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
-        return first + second
-    return _add(replace(node, inputs=[first, second]))
+        else:
+            tensor, constant = replace(node, inputs=[total, other]).tensor_and_constant()
+            first = tensor is total
+            total = tensor.scaled(1, sign * constant) if first else tensor.scaled(sign, constant)
+    return total
 
 
 def _multiply(node: Node) -> Tensor:
@@ -111,6 +105,8 @@ def _divide(node: Node) -> Tensor:
     tensor, constant = node.tensor_and_constant()
     if tensor is not node.inputs[0]:
         raise Unsupported("it divides by a value that depends on the readings")
+    if node.inputs[1].dtype.kind in "iu":
+        raise Unsupported("it divides whole numbers, which drops the remainder")
     return tensor.scaled(1 / constant)
 
 
@@ -169,6 +165,12 @@ def _scaler(node: Node) -> Tensor:
     return node.tensor().scaled(scale, -offset * scale)
 
 
+def _imputer(node: Node) -> Tensor:
+    if not np.isnan(node.attributes.get("replaced_value_float", 0)):
+        raise Unsupported("it replaces a value other than NaN")
+    return node.tensor()
+
+
 def _each(change: Callable[[Signal, Node], Signal]) -> Callable[[Node], Tensor]:
     return lambda node: Tensor(change(node.tensor().signal, node), node.tensor().shape)
 
@@ -221,6 +223,8 @@ def _classes(tensor: Tensor, count: int) -> Classes:
 
 
 def _argmax(node: Node) -> Classes:
+    if node.attributes.get("select_last_index"):
+        raise Unsupported("it gives a tie to the last class, and hwnn gives it to the first")
     value = node.inputs[0]
     count = value.shape[node.attributes.get("axis", 0)] if value.shape else 0
     if isinstance(value, Tensor):
@@ -290,6 +294,7 @@ OPERATORS: dict[str, Callable[[Node], Any]] = {
     "Greater": _greater,
     "HardSigmoid": _each(_hard_sigmoid),
     "Identity": lambda node: node.inputs[0],
+    "Imputer": _imputer,
     "LeakyRelu": _each(lambda signal, node: signal.leaky(node.attributes.get("alpha", 0.01))),
     "LinearClassifier": _linear_classifier,
     "LinearRegressor": _linear_regressor,

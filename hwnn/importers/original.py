@@ -2,21 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hwnn.model import Model
 from hwnn.network import Floats, Network
+from hwnn.training import scoring
+from hwnn.training.scoring import Score
 
 _ROWS_AT_ONCE = 2048
-
-
-class Agreement(NamedTuple):
-    metric: str
-    value: float
-    """1 where a model gives just the original's answers."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,6 +33,10 @@ class Original:
         return self.task == "classify" or self.network.layers[-1].activation == "step"
 
     @property
+    def has_activations(self) -> bool:
+        return any(layer.activation != "linear" for layer in self.network.layers)
+
+    @property
     def training_options(self) -> dict[str, Any]:
         """The options with which `hwnn.train` fine-tunes it."""
         return {"start": self.network, "task": self.task, "labels": self.labels or None}
@@ -49,20 +49,13 @@ class Original:
             return values
         return values.argmax(axis=1) if values.shape[1] > 1 else (values[:, 0] > 0) * 1
 
-    def agreement(self, model: Model, X: Floats, answers: NDArray[Any] | None = None) -> Agreement:
+    def agreement(self, model: Model, X: Floats, answers: NDArray[Any] | None = None) -> Score:
         """The share of rows with the same answer, or the R² of the worst output."""
-        theirs = self.answers(X) if answers is None else answers
-        if self.task == "classify":
-            return Agreement(
-                "agreement with the original",
-                float(np.mean(model.run(model.encode(X)).answers == theirs)),
-            )
-        errors = model.values(X) - theirs
+        theirs, ours = self.answers(X) if answers is None else answers, scoring.answers(model, X)
         if self.decides:
-            return Agreement(
-                "agreement with the original", float(np.mean((abs(errors) < 0.5).all(axis=1)))
-            )
+            same = (abs(ours - theirs) < 0.5).reshape(len(X), -1).all(axis=1)
+            return Score("agreement", float(same.mean()))
         # An output that never moves has no variance, so it is held to its size instead.
         floor = 1e-12 * max(float(np.mean(theirs**2)), 1e-30)
-        worst = np.max(np.mean(errors**2, axis=0) / np.maximum(theirs.var(axis=0), floor))
-        return Agreement("R² against the original", float(1 - worst))
+        worst = np.max(np.mean((ours - theirs) ** 2, axis=0) / theirs.var(axis=0).clip(min=floor))
+        return Score("R²", float(1 - worst))

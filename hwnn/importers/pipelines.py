@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -41,19 +42,18 @@ def read_estimator(estimator: Any) -> Original:
 
 
 def check_equal(estimator: Any, original: Original, rows: Floats) -> None:
-    """Refuse an estimator that does more than its weights show, as one with a link function does."""
+    """Refuse an estimator that does more than its weights show, such as a link function."""
     rows = rows[:: max(len(rows) // _CHECKED_ROWS, 1)].astype(np.float64)
     table: Any = rows
-    if original.input_names:
+    if original.input_names and find_spec("pandas"):
         import pandas
 
         table = pandas.DataFrame(rows, columns=list(original.input_names))
     with warnings.catch_warnings(action="ignore"):
         theirs = np.asarray(estimator.predict(table))
-    ours = original.network(rows)
+    ours = original.answers(rows)
     if original.task == "classify":
-        index = ours.argmax(axis=1) if ours.shape[1] > 1 else (ours[:, 0] > 0) * 1
-        same = np.array([*original.labels, None], object)[index.clip(max=len(original.labels))]
+        same = np.array([*original.labels, None], object)[ours.clip(max=len(original.labels))]
         equal = theirs.shape == same.shape and np.mean(theirs == same) >= 0.99
     else:
         theirs = theirs.reshape(len(rows), -1)
@@ -180,13 +180,23 @@ def _function(step: Any, signal: Signal) -> Signal:
     return signal
 
 
+def _imputer(step: Any, signal: Signal) -> Signal:
+    """A reading is never NaN, so there is nothing to fill in."""
+    fills_nan = str(step.missing_values) in ("nan", "<NA>", "None")
+    if not fills_nan or len(step.get_feature_names_out()) != len(signal) or step.add_indicator:
+        raise _refusal(step, "it does more than fill in NaN")
+    return signal
+
+
 _TRANSFORMERS: dict[str, Callable[[Any, Signal], Signal]] = {
     "FunctionTransformer": _function,
     "IncrementalPCA": _pca,
+    "KNNImputer": _imputer,
     "MaxAbsScaler": _max_abs,
     "MinMaxScaler": _min_max,
     "PCA": _pca,
     "RobustScaler": lambda step, signal: _standardised(signal, step.center_, step.scale_),
+    "SimpleImputer": _imputer,
     "StandardScaler": lambda step, signal: _standardised(
         signal, step.mean_ if step.with_mean else None, step.scale_
     ),

@@ -11,12 +11,17 @@ from hwnn.importers.original import Original
 from hwnn.model import Model
 from hwnn.network import Floats
 from hwnn.quantize import Lowering, Ranges, Widths, balanced_bits, sample_rows
+from hwnn.training import scoring
 
-_STEPS = (4, 5, 6, 8, 10, 12, 16)
+USUAL_BITS = 8
+"""Every chip's fast path. Narrower numbers are for a budget or the user to ask for."""
+_STEPS = (USUAL_BITS, 10, 12, 16)
 _TRIAL_ROWS = 3840
 _TRIAL_READINGS = 2**21
 # What may be lost on trial rows: far less than the 1% and 0.001 that fresh rows should keep to.
 _LOST_CHOICES = 0.004
+_LOST_OF_A_CLASS = 0.03
+_ROWS_OF_A_CLASS = 100
 _LOST_VARIANCE = 0.0002
 
 
@@ -76,7 +81,10 @@ class _Trials:
         real = sample_rows(data.X, count)
         # A few rows say little about the rest, so rows like them make up the number.
         more = _like(real, count - len(real), kinds[1], rng)
-        self._calibration = np.concatenate([real, more, _extremes(data, kinds[1])])
+        self._classes = _of_each_class(original, data.X, count // 2)
+        self._calibration = np.concatenate(
+            [real, more, _extremes(data, kinds[1]), *self._classes.values()]
+        )
         self._judges = [
             (rows, original.answers(rows)) for rows in (real, _like(real, count, kinds[1], rng))
         ]
@@ -99,7 +107,24 @@ class _Trials:
 
     def _loss(self, model: Model) -> float:
         kept = min(self._original.agreement(model, *judge).value for judge in self._judges)
-        return (1 - kept) / (_LOST_CHOICES if self._original.decides else _LOST_VARIANCE)
+        losses = [(1 - kept) / (_LOST_CHOICES if self._original.decides else _LOST_VARIANCE)]
+        # A fault detector that never fires still agrees on nearly every row.
+        for index, rows in self._classes.items():
+            lost = np.count_nonzero(scoring.answers(model, rows) != index)
+            losses.append(lost / (1 + len(rows) * _LOST_OF_A_CLASS))
+        return max(losses)
+
+
+def _of_each_class(original: Original, X: Floats, most: int) -> dict[int, Floats]:
+    """Some rows of each class that the original answers, however seldom."""
+    if original.task != "classify":
+        return {}
+    answers = original.answers(X)
+    count = min(_ROWS_OF_A_CLASS, max(most // len(original.labels), 1))
+    return {
+        index: X[sample_rows(np.flatnonzero(answers == index), count)]
+        for index in np.unique(answers).tolist()
+    }
 
 
 def _roomy(ranges: Ranges) -> Ranges:
