@@ -236,6 +236,13 @@ class Code:
     def subtract(self, target: Registers, source: Registers) -> None:
         self.chain("sub", "sbc", target, source)
 
+    def negate(self, value: Registers) -> None:
+        for register in value[1:]:
+            self("com", register)
+        self("neg", value[0])
+        for register in value[1:]:
+            self("sbci", register, "255")
+
     def test(self, value: Registers) -> None:
         """Set the zero flag if `value` is 0."""
         if len(value) == 1:

@@ -177,11 +177,7 @@ class _Builder:
             code.read((0, 1)[: self.score_bytes], "Z")
             code.subtract(gap, (0, 1)[: self.score_bytes])
             code.branch("brcc", "2f")
-            for register in gap[1:]:
-                code("com", register)
-            code("neg", gap[0])
-            for register in gap[1:]:
-                code("sbci", register, "255")
+            code.negate(gap)
             code.label(2)
             code.add(_VALUE[: bytes_for(self.model.largest_distance)], gap)
         with self._if_given(EXTRA, counted=False):

@@ -7,6 +7,8 @@ import numpy as np
 
 from hwnn.board import Microcontroller
 from hwnn.c.avr.assembly import Code
+from hwnn.c.avr.encoding import row_encoder
+from hwnn.c.avr.frame import Routine
 from hwnn.c.avr.listing import listing
 from hwnn.c.avr.network import Network, dot_product, network
 from hwnn.c.plan import Plan
@@ -35,10 +37,8 @@ class Avr(Target):
         if weights <= 4 * self.most_flash:
             main = self._network(plan).routine
             if main.code.flash <= self.most_flash and main.stack <= _MOST_STACK:
-                routines = {"network": main.code}
-                if plan.learner:
-                    routines["dot"] = dot_product(plan, multiplier=self.multiplier).code
-                texts = {key: listing(code, plan.name.upper()) for key, code in routines.items()}
+                routines = {"network": main, **self._helpers(plan)}
+                texts = {key: listing(r.code, plan.name.upper()) for key, r in routines.items()}
                 # The tag keeps two different models of one name apart in a program.
                 tag = f"{zlib.crc32(''.join(texts.values()).encode()):08x}"
                 return render("c_avr.h.j2", plan, routines=texts, tag=tag)
@@ -55,6 +55,16 @@ class Avr(Target):
             mean_cycles=None if codes is None else _mean(plan, code, cycles, codes),
             kernels=built.kernels,
         )
+
+    def _helpers(self, plan: Plan) -> dict[str, Routine]:
+        routines = {}
+        if plan.learner:
+            routines["dot"] = dot_product(plan, multiplier=self.multiplier)
+        if plan.model.reading_bits == 16:
+            routines["encode_row_float"] = row_encoder(plan.model, floats=True)
+            if not plan.unrolls_encoding:
+                routines["encode_row"] = row_encoder(plan.model, floats=False)
+        return routines
 
     def _network(self, plan: Plan) -> Network:
         board = plan.options.board
