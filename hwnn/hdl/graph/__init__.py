@@ -26,7 +26,7 @@ class Design:
 
 
 def stages(model: Model, options: Options) -> int:
-    return 2 if options.stages is None else options.stages
+    return 2 * (not options.bare) if options.stages is None else options.stages
 
 
 def design(model: Model, options: Options) -> Design:

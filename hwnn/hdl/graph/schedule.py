@@ -11,7 +11,7 @@ from hwnn.hdl.graph.circuit import Add, Circuit, Lookup, Node, Or
 
 _SLACK = 1.08
 """How much longer than its slowest path a stage may become for the sake of fewer cells."""
-_LONGEST_CHAIN = 32
+_LONGEST_CHAIN = 0
 _STAGGER = 3
 
 
