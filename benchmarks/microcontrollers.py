@@ -1,28 +1,30 @@
 """hwnn's kernels beside a plain int8 loop, on simulated chips, built at -Os.
 
-    python benchmarks/microcontrollers.py [--chip uno]
+    python benchmarks/microcontrollers.py [--chip uno] [--network 64-32-10]
 
 Every answer is checked against the model. The networks are trained here, on scikit-learn's
-bundled iris and digits.
+bundled iris and digits, and on Fashion-MNIST where it is installed.
 """
 
-import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import common
 import jinja2
 import numpy as np
-from sklearn.datasets import load_digits, load_iris
+from sklearn.datasets import load_iris
 
 import hwnn
 from hwnn import c
+from hwnn.board import Board, load_board
 from hwnn.engines import avr
 from hwnn.model import Input, Layer, Model
 from hwnn.options import Options
 
-ROWS = 200
+ROWS = 300
 
 # For each way in: the type of a row's items, and the timed statements.
 ENTRIES = {
@@ -46,7 +48,8 @@ int main(void)
 {{
     BEGIN();
     while (get_byte()) {{
-        for (unsigned byte = 0; byte < sizeof row; byte++) ((volatile uint8_t *)row)[byte] = get_byte();
+        for (unsigned byte = 0; byte < sizeof row; byte++)
+            ((volatile uint8_t *)row)[byte] = get_byte();
         put_byte(timed());
     }}
     return 0;
@@ -72,7 +75,7 @@ class Measured:
 
 @dataclass(frozen=True)
 class Chip:
-    board: str
+    board: str | Board
     unit: str
     platform: Callable[[], str]
     """C that defines get_byte, put_byte, BEGIN, START and STOP."""
@@ -83,7 +86,7 @@ class Chip:
     """Inputs, past which readings go through net_encode one at a time."""
 
 
-def avr_chip(board: str, chip: str, streams_above: int) -> Chip:
+def avr_chip(chip: str, board: str | Board, streams_above: int) -> Chip:
     def run(source: Path, requests: bytes) -> Measured:
         program, flash = avr.build([source], chip)
         done = avr.simulate(program, chip, requests)
@@ -93,42 +96,81 @@ def avr_chip(board: str, chip: str, streams_above: int) -> Chip:
 
 
 CHIPS = {
-    "uno": avr_chip("uno", "atmega328p", 256),
-    "mega": avr_chip("mega", "atmega2560", 1024),
+    "uno": avr_chip("atmega328p", "uno", 256),
+    "mega": avr_chip("atmega2560", "mega", 1024),
+    "attiny85": avr_chip(
+        "attiny85", replace(load_board("uno"), chip="attiny85", flash=8192, ram=512), 64
+    ),
 }
 
 
-def networks() -> dict[str, tuple[Model, np.ndarray]]:
-    """Each with the rows that it is timed on."""
-    digits, labels = load_digits(return_X_y=True)
-    iris, species = load_iris(return_X_y=True)
-    images = digits.reshape(-1, 8, 8)
-    pooled = images.reshape(-1, 4, 2, 4, 2).sum(axis=(2, 4)).reshape(-1, 16)
-    stretch = np.arange(28) * 8 // 28
-    enlarged = images[:, stretch][:, :, stretch].reshape(-1, 784) * 15
-
-    def trained(X: np.ndarray, y: np.ndarray, hidden: int, bits: int) -> tuple[Model, np.ndarray]:
-        return hwnn.train(X, y, hidden=(hidden,), bits=bits, seed=0), X[:ROWS]
-
-    model, rows = trained(digits, labels, 32, 8)
-    return {
-        "64-32-10": (model, rows),
-        "64-32-10, no zeros": (model, np.maximum(rows, 1)),
-        "64-32-10, 8-bit inputs, no zeros": (with_wide_inputs(model), np.maximum(rows * 15, 1)),
-        "64-32-10, 4-bit": trained(digits, labels, 32, 4),
-        "64-32-10, ternary": trained(digits, labels, 32, 2),
-        "4-8-3": trained(iris, species, 8, 8),
-        "16-48-10": trained(pooled, labels, 48, 8),
-        "784-32-10": trained(enlarged, labels, 32, 8),
-    }
+Case = tuple[Model, np.ndarray]
+"""A network, and the rows that it is timed on."""
 
 
-def with_wide_inputs(model: Model) -> Model:
+def trained(X: np.ndarray, y: np.ndarray, hidden: int) -> Case:
+    return hwnn.train(X, y, hidden=(hidden,), bits=8, seed=0), some_rows(X)
+
+
+def some_rows(X: np.ndarray) -> np.ndarray:
+    return np.random.default_rng(0).permutation(X)[:ROWS]
+
+
+@cache
+def digits(bits: int = 8) -> Case:
+    return common.digits_network(bits), some_rows(common.digits()[0])
+
+
+def digits_without_zeros() -> Case:
+    model, rows = digits()
+    return model, np.maximum(rows, 1)
+
+
+def digits_of_wide_inputs() -> Case:
     """The same weights on readings 16 times as large, so that the sums need 24 bits."""
+    model, rows = digits()
     first, *rest = model.layers
     wide = Layer(first.weights, first.bias * 16, first.shift + 4, first.top)
     inputs = [Input(channel.name, 0, 255) for channel in model.inputs]
-    return replace(model, inputs=inputs, input_bits=8, layers=[wide, *rest])
+    return replace(model, inputs=inputs, input_bits=8, layers=[wide, *rest]), rows * 15 + 1
+
+
+def pooled_digits() -> Case:
+    X, y = common.digits()
+    return trained(X.reshape(-1, 4, 2, 4, 2).sum(axis=(2, 4)).reshape(-1, 16), y, 48)
+
+
+def fashion() -> Case:
+    X, y, *_ = common.fashion_mnist()
+    return trained(X[:5000], y[:5000], 32)
+
+
+NETWORKS: dict[str, Callable[[], Case]] = {
+    "64-32-10": digits,
+    "64-32-10, no zeros": digits_without_zeros,
+    "64-32-10, 8-bit inputs, no zeros": digits_of_wide_inputs,
+    "64-32-10, 4-bit": lambda: digits(4),
+    "64-32-10, ternary": lambda: digits(2),
+    "4-8-3": lambda: trained(*load_iris(return_X_y=True), 8),
+    "16-48-10": pooled_digits,
+    **({"784-32-10": fashion} if common.FASHION.is_dir() else {}),
+}
+
+
+def slow_rows(model: Model) -> np.ndarray:
+    """Rows with no zero code, bred to leave the most hidden neurons between zero and the top."""
+    rng, first, tops = np.random.default_rng(0), model.layers[0], model.code_tops
+    codes = rng.integers(tops.clip(max=1), tops + 1, (16, len(tops)))
+    for _ in range(1500):
+        children = np.repeat(codes, 4, axis=0)
+        steps = np.rint(rng.normal(size=children.shape) * tops / 4).astype(int)
+        children += steps * (rng.random(children.shape) < max(2 / len(tops), 0.03))
+        codes = np.vstack([children.clip(tops.clip(max=1), tops), codes])
+        levels = (codes @ first.weights.T + first.bias) / 2.0**first.shift
+        misses = np.abs(levels - levels.clip(1, first.top)) / first.top
+        codes = codes[np.argsort((misses**0.25).sum(axis=1), kind="stable")[:16]]
+    lowest, step = np.array([(i.lowest, 2.0 ** (i.shift - i.exponent)) for i in model.inputs]).T
+    return lowest + codes * step
 
 
 def plain_header(model: Model) -> str:
@@ -154,9 +196,9 @@ def measure(chip: Chip, header: str, model: Model, X: np.ndarray, entry: str) ->
         Path(folder, "net.h").write_text(header, "utf-8")
         source = Path(folder, "main.c")
         source.write_text(program.format(platform=chip.platform(), item=item, call=""))
-        empty = chip.run(source, b"\0")
-        source.write_text(program.format(platform=chip.platform(), item=item, call=call))
         try:
+            empty = chip.run(source, b"\0")
+            source.write_text(program.format(platform=chip.platform(), item=item, call=call))
             found = chip.run(source, requests)
         except hwnn.DoesNotFit:
             return None
@@ -165,53 +207,51 @@ def measure(chip: Chip, header: str, model: Model, X: np.ndarray, entry: str) ->
     return replace(found, flash=found.flash - empty.flash)
 
 
-def report(name: str, chip: Chip, cases: dict[str, tuple[Model, np.ndarray]]) -> None:
-    print(f"\n{name}: mean {chip.unit} for each answer, and bytes\n")
-    print(
-        "| Network | Kernel | From codes | x plain | From readings | x plain | From floats "
-        "| Flash (stated) | Stack (stated) | Slowest row (stated worst) |"
-    )
-    print("|---|---|" + "--:|" * 8)
-    for title, (model, X) in cases.items():
-        plain = [measure(chip, plain_header(model), model, X, entry) for entry in ENTRIES]
-        print(row_of(title, "plain loop", plain, plain, None))
-        for optimize in chip.optimize:
-            options = Options.for_model(model, board=chip.board, optimize=optimize)
-            header = c.header(model, options)
-            found = [measure(chip, header, model, X, entry) for entry in ENTRIES]
-            print(row_of("", optimize, found, plain, c.cost(model, options)), flush=True)
-
-
-def row_of(
-    title: str,
-    kernel: str,
-    found: list[Measured | None],
-    plain: list[Measured | None],
-    stated: c.Cost | None,
-) -> str:
-    cells = [title, kernel]
+def speed_row(found: list[Measured | None], plain: list[Measured | None]) -> list[str]:
+    cells = []
     for ours, theirs in zip(found, plain, strict=True):
         cells.append(f"{ours.counts.mean():,.0f}" if ours else "does not fit")
-        lead = ours and theirs and stated and theirs.counts.mean() / ours.counts.mean()
-        cells.append(f"{lead:.1f}" if lead else "")
-    cells.pop()
-    if codes := found[0]:
-        measured = (codes.flash, codes.stack, codes.counts.max())
-        claims = (stated.flash, stated.ram, stated.cycles) if stated else (None,) * 3
-        cells += [
-            f"{value:,}" + (f" ({claim:,})" if claim else "")
-            for value, claim in zip(measured, claims, strict=True)
-        ]
-    return f"| {' | '.join(cells)} |"
+        if ours and theirs and ours is not theirs:
+            cells[-1] += f" ({theirs.counts.mean() / ours.counts.mean():.1f}x)"
+    return cells
+
+
+def cost_row(found: Measured | None, slow: Measured | None, stated: c.Cost | None) -> list[str]:
+    if not found or not slow:
+        return [""] * 3
+    measured = (found.flash, found.stack, max(found.counts.max(), slow.counts.max()))
+    claims = (stated.flash, stated.ram, stated.cycles) if stated else (0, 0, 0)
+    return [
+        f"{value:,}" + (f" ({claim:,})" if claim else "")
+        for value, claim in zip(measured, claims, strict=True)
+    ]
+
+
+def table_rows(chip: Chip, cases: dict[str, Case]) -> Iterator[list[str]]:
+    for title, (model, X) in cases.items():
+        slow, header = slow_rows(model), plain_header(model)
+        plain = [measure(chip, header, model, X[:20], entry) for entry in ENTRIES]
+        slowest = measure(chip, header, model, slow[:2], "codes")
+        yield [title, "plain loop", *speed_row(plain, plain), *cost_row(plain[0], slowest, None)]
+        for optimize in chip.optimize:
+            options = Options.for_model(model, board=chip.board, optimize=optimize)
+            header, stated = c.header(model, options), c.cost(model, options)
+            found = [measure(chip, header, model, X, entry) for entry in ENTRIES]
+            slowest = measure(chip, header, model, slow, "codes")
+            yield ["", optimize, *speed_row(found, plain), *cost_row(found[0], slowest, stated)]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = common.parser(__doc__)
     parser.add_argument("--chip", action="append", choices=CHIPS, help="repeatable; default: all")
-    chosen = parser.parse_args().chip or list(CHIPS)
-    cases = networks()
-    for name in chosen:
-        report(name, CHIPS[name], cases)
+    parser.add_argument("--network", action="append", choices=NETWORKS, help="likewise")
+    chosen = parser.parse_args()
+    cases = {title: NETWORKS[title]() for title in chosen.network or NETWORKS}
+    for name in chosen.chip or CHIPS:
+        print(f"\n{name}: mean {CHIPS[name].unit} for each answer, and bytes")
+        speeds = [f"From {entry}" for entry in ENTRIES]
+        costs = ["Flash (stated)", "Stack (stated)", "Slowest input found (stated worst)"]
+        common.print_table(["Network", "Kernel", *speeds, *costs], table_rows(CHIPS[name], cases))
 
 
 if __name__ == "__main__":
