@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from hwnn import reporting, summary, tools
+from hwnn import deploy, reporting, summary, tools
 from hwnn.data import Dataset
 from hwnn.exporting import source_files
 from hwnn.files import write_folder
@@ -29,12 +29,19 @@ def make(model: Model, dataset: Dataset, folder: Path, *, name: str) -> summary.
         files["report.html"] = reporting.html(model, dataset, name=name, trained_on=True)
     write_folder(folder, files)
 
+    # After the writing, so that a failed build cannot lose the model.
+    built = None
+    if options.board and not deploy.missing_tools(options.board):
+        built = deploy.build(model, folder / "board", name=name).facts()
+        places["board"] = "board"
+
     return {
         **summary.about(model),
         "c": [summary.header_cost(model, options, model.encode(sample.X))],
         "verilog": [summary.core_cost(model, options)],
         "agreed": verification.agreed,
         **asdict(verification),
+        "built": built,
         "name": options.name,
         "files": {what: folder / place for what, place in places.items()},
     }

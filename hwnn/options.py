@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from hwnn.board import Board, load_board
+from hwnn.board import Board, Fpga, load_board
 from hwnn.errors import InputError, one_of, whole_number
 from hwnn.model import Learner, Model
 from hwnn.text import identifier
@@ -72,14 +72,19 @@ class Options:
 
 def asks_for(given: Mapping[str, Any], language: str) -> list[str]:
     """The given options that only `language` has."""
-    keys = _ONLY_FOR[language]
-    return [key for key in keys if given.get(key) is not None and given[key] is not False]
+    present = {key for key, value in given.items() if value is not None and value is not False}
+    flags = [f"--{key}" for key in _ONLY_FOR[language] if key in present]
+    if "board" in present:
+        board = load_board(given["board"])
+        if isinstance(board, Fpga) == (language == "verilog"):
+            flags.append(f"--board {board.name}")
+    return flags
 
 
 def refuse_unused(given: Mapping[str, Any], languages: Collection[str], use: str) -> None:
     """Refuse an option that could change nothing in any of `languages`."""
     for language in _ONLY_FOR.keys() - languages:
-        for key in asks_for(given, language):
+        for flag in asks_for(given, language):
             raise InputError(
-                f"--{key} is for {language.title()}, so {use} has no use for it; drop it"
+                f"{flag} is for {language.title()}, so {use} has no use for it; drop it"
             )

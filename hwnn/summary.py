@@ -79,9 +79,7 @@ def core_cost(model: Model, options: Options) -> Facts:
 def costs(model: Model, **given: Any) -> Facts:
     """Estimates for the given options or, where they leave the choice open, for the usual ones."""
     options = Options.for_model(model, **given)
-    board = options.board if given.get("board") else None
-    for_c = asks_for(given, "c") or isinstance(board, Microcontroller)
-    for_verilog = asks_for(given, "verilog") or isinstance(board, Fpga)
+    for_c, for_verilog = asks_for(given, "c"), asks_for(given, "verilog")
     facts: Facts = {"c": [], "verilog": [], "fit": None}
     if for_c or not for_verilog:
         facts["c"] = [header_cost(model, o) for o in _header_choices(model, given)]

@@ -53,14 +53,16 @@ def made(facts: Facts) -> Lines:
         if names := [check["engine"] for check in facts["checks"] if check["status"] == status]:
             advice = " (optional; `hwnn doctor` says how)" if status == "not installed" else ""
             yield _line(heading, ", ".join(names) + advice)
+    if facts["built"]:
+        yield from _build(facts["built"])
     for number, path in enumerate(files.values()):
         yield _line("" if number else "Wrote", path)
-    board = facts["fitted_for"].get("board", "icebreaker")
+    board = "" if "board" in facts["fitted_for"] else "--board icebreaker "
+    flashes = {"bitstream": " --flash", "firmware": " --flash --port DEVICE"}
+    flash = flashes.get(facts["built"]["product"], "") if facts["built"] else ""
     library, built = files["arduino"] / f"{facts['name']}.zip", files["model"].parent / "board"
     yield _line("Next", f"in the Arduino IDE, add the .ZIP library {library} and open its examples")
-    yield _line(
-        "", f"hwnn build {_quoted(files['model'])} --board {_quoted(board)} -o {_quoted(built)}"
-    )
+    yield _line("", f"or: hwnn build {_quoted(files['model'])} {board}-o {_quoted(built)}{flash}")
 
 
 def exported(facts: Facts) -> Lines:
@@ -85,7 +87,7 @@ def verification(facts: Facts) -> Lines:
         yield f"Wrote {facts['waveform']}"
 
 
-def built(facts: Facts) -> Lines:
+def _build(facts: Facts) -> Lines:
     options = facts["options"]
     is_fpga = facts["product"] in ("bitstream", "sources")
     design = _core_name(options) if is_fpga else f"optimised for {options['optimize']}"
@@ -96,6 +98,10 @@ def built(facts: Facts) -> Lines:
     if facts["max_clock_hz"]:
         clock += f"; nextpnr allows {facts['max_clock_hz'] / 1e6:.1f} MHz"
     yield _line("Clock", clock)
+
+
+def built(facts: Facts) -> Lines:
+    yield from _build(facts)
     yield _line("Wrote", facts["main"])
     for path in facts["files"]:
         if path != facts["main"]:
