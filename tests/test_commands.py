@@ -52,11 +52,11 @@ def test_make_says_what_it_did_and_keeps_edits(command, tmp_path, no_tools):
     for words in ("100.00%", "flash", "RAM", "cycles", "Exact in", "Not installed", "Next"):
         assert words in said
     command(*arguments, "--seed", "1")
-    model = (tmp_path / "out/xor.json").read_bytes()
+    model = (tmp_path / "out/xor_net.json").read_bytes()
     (tmp_path / "out/verilog/xor_net.v").write_text("// mine")
     assert "was edited" in command(*arguments, "--seed", "2", status=2).err
     assert (tmp_path / "out/verilog/xor_net.v").read_text() == "// mine"
-    assert (tmp_path / "out/xor.json").read_bytes() == model
+    assert (tmp_path / "out/xor_net.json").read_bytes() == model
 
 
 def test_predict_matches_columns_by_name(command, small):
