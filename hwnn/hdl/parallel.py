@@ -126,13 +126,10 @@ class _Wires:
             self._places[bit] = value, place
             self._owners[bit >> 1] = bits, value, name
 
-    def add_logic(self, runs: list[list[Node]]) -> None:
-        for run in runs:
-            node = run[0]
-            if isinstance(node, Add):
-                self._chain([adder for adder in run if isinstance(adder, Add)])
-            else:
-                self._signal(node.name, node.out, self._gate(node))
+    def add_logic(self, nodes: list[Node]) -> None:
+        for node in nodes:
+            value = self._sum(node) if isinstance(node, Add) else self._gate(node)
+            self._signal(node.name, node.out, value)
 
     def read(self, bits: Bits) -> Value:
         pieces = list(self._pieces(bits))
@@ -166,14 +163,11 @@ class _Wires:
         self.m.d.comb += signal.eq(value)
         self.define(bits, signal, name)
 
-    def _chain(self, adders: list[Add]) -> None:
-        # A place that holds the same bit twice gives that bit as its carry, and as its sum the
-        # carry from below. The lowest also keeps Yosys from merging adders into larger trees.
-        a = [bit for adder in adders for bit in (adder.carry, *adder.a)]
-        b = [bit for adder in adders for bit in (adder.carry, *adder.b)]
-        a[0] = 1
-        out = [bit for adder in adders for bit in adder.out]
-        self._signal(adders[0].name, out, (self.read(a) + self.read(b))[1 : 1 + len(out)])
+    def _sum(self, adder: Add) -> Value:
+        # The lowest place gives the carry in. It also keeps Yosys from merging adders into trees
+        # of plain logic, which cost far more than carry chains.
+        a, b = self.read([1, *adder.a]), self.read([adder.carry, *adder.b])
+        return (a + b)[1 : 1 + len(adder.out)]
 
     def _gate(self, node: Node) -> Value:
         if isinstance(node, Or):

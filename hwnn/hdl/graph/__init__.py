@@ -11,7 +11,7 @@ from hwnn.hdl.costs import Cost
 from hwnn.hdl.graph import delays, lowering
 from hwnn.hdl.graph.cells import count_cells
 from hwnn.hdl.graph.circuit import Circuit
-from hwnn.hdl.graph.schedule import Schedule, schedule
+from hwnn.hdl.graph.schedule import Schedule, balanced
 from hwnn.model import Model
 from hwnn.options import Options
 
@@ -32,9 +32,9 @@ def stages(model: Model, options: Options) -> int:
 def design(model: Model, options: Options) -> Design:
     registers = stages(model, options)
     if model.task == "recall" and registers:
-        first = schedule(lowering.encoder(model, bare=options.bare), 0)
-        return Design(schedule(lowering.recall_step(model), registers - 1), first)
-    return Design(schedule(lowering.whole(model, bare=options.bare), registers))
+        first = balanced(lowering.encoder(model, bare=options.bare), 0)
+        return Design(balanced(lowering.recall_step(model), registers - 1), first)
+    return Design(balanced(lowering.whole(model, bare=options.bare), registers))
 
 
 def cost(model: Model, options: Options) -> Cost:

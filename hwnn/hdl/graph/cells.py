@@ -1,6 +1,7 @@
 """How many cells a scheduled circuit takes, by following what Yosys and nextpnr do with it."""
 
 from collections import Counter
+from functools import lru_cache
 from math import ceil
 
 from hwnn.hdl.graph.circuit import Add, Lookup, Node, Or, Select
@@ -12,8 +13,8 @@ def crossings(plan: Schedule) -> list[list[int]]:
     needed = {bit for words in plan.circuit.outputs.values() for word in words for bit in word}
     held = []
     for part in reversed(plan.parts[1:]):
-        needed.update(bit for run in part for node in run for bit in node.inputs)
-        needed -= {bit ^ f for run in part for node in run for bit in node.out for f in (0, 1)}
+        needed.update(bit for node in part for bit in node.inputs)
+        needed -= {bit ^ f for node in part for bit in node.out for f in (0, 1)}
         needed = {bit for bit in needed if bit > 1 and not (bit & 1 and bit ^ 1 in needed)}
         held.append(sorted(needed))
     return held[::-1]
@@ -25,16 +26,16 @@ def count_cells(plan: Schedule, family: str) -> int:
     given = [[bit for word in circuit.inputs for bit in word], *held]
     taken = [*held, [bit for words in circuit.outputs.values() for word in words for bit in word]]
     cells = 2
-    for number, runs in enumerate(plan.parts):
-        cells += _part_cells(runs, given[number], taken[number], number < len(held))
+    for number, nodes in enumerate(plan.parts):
+        cells += _part_cells(nodes, given[number], taken[number], number < len(held))
     return cells
 
 
-def _part_cells(runs: list[list[Node]], given: list[int], taken: list[int], stored: bool) -> int:
-    adders = [node for run in runs for node in run if isinstance(node, Add)]
-    gates = _gates([node for run in runs for node in run if not isinstance(node, Add)], 4)
+def _part_cells(nodes: list[Node], given: list[int], taken: list[int], stored: bool) -> int:
+    adders = [node for node in nodes if isinstance(node, Add)]
+    gates = _gates([node for node in nodes if not isinstance(node, Add)], 4)
     cells = sum(len(adder.out) for adder in adders)
-    cells += sum(isinstance(run[0], Add) and run[0].carry > 1 for run in runs)
+    cells += sum(adder.carry > 1 for adder in adders)
     chained = Counter(bit for adder in adders for bit in adder.inputs if bit > 1)
     needed = {bit for bit in (*chained, *taken) if bit > 1}
     read: Counter[int] = Counter()
@@ -67,16 +68,35 @@ def _gates(nodes: list[Node], size: int) -> dict[int, tuple[set[int], int]]:
             inputs = node.inputs
             if isinstance(node, Select):
                 inputs = [node.condition, node.a[place], node.b[place]]
-            wires = {literal >> 1 for literal in inputs if literal > 1}
-            for wire in sorted(wires & gates.keys(), reverse=True):
-                if len(wider := wires - {wire} | gates[wire][0]) <= size:
-                    wires = wider
+            elif isinstance(node, Lookup):
+                inputs = [inputs[n] for n in _support(node.truths[place], len(inputs))]
+            wires = _absorbed({literal >> 1 for literal in inputs if literal > 1}, gates, size)
             if isinstance(node, Lookup):
                 luts = _table_luts(node.truths[place], len(node.inputs), size)
             else:
                 luts = ceil((len(wires) - 1) / (size - 1)) if isinstance(node, Or) else 1
             gates[bit >> 1] = wires, luts
     return gates
+
+
+def _absorbed(wires: set[int], gates: dict[int, tuple[set[int], int]], size: int) -> set[int]:
+    while inner := wires & gates.keys():
+        outer = wires - inner
+        choices = [outer.union(*(gates[wire][0] for wire in inner))]
+        if len(inner) > 1:
+            choices += [wires - {wire} | gates[wire][0] for wire in sorted(inner, reverse=True)]
+        wider = next((choice for choice in choices if len(choice) <= size), None)
+        if wider is None:
+            break
+        wires = wider
+    return wires
+
+
+@lru_cache(4096)
+def _support(truth: int, inputs: int) -> list[int]:
+    """The inputs on which a truth table depends."""
+    ones = 2**2**inputs - 1
+    return [n for n in range(inputs) if (truth ^ truth >> 2**n) & ones // (2**2**n + 1)]
 
 
 def _table_luts(truth: int, inputs: int, size: int) -> int:

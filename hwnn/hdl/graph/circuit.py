@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hwnn.hdl.graph import delays
 from hwnn.model import Ints
 
 Bits = list[int]
@@ -14,6 +15,10 @@ Wire 0 is ground, so the literals 0 and 1 are those constants."""
 
 TRUE, INVERTED, BOTH = 1, 2, 3
 """The forms in which a wire exists."""
+
+LUT_INPUTS = 4
+_LUT_CASES = (0xAAAA, 0xCCCC, 0xF0F0, 0xFF00)
+"""The truth table of each input of a LUT."""
 
 
 class Word(NamedTuple):
@@ -112,6 +117,9 @@ class Circuit:
     times: list[float] = field(default_factory=lambda: [0.0])
     """For each wire, when it settles in nanoseconds, as a guide to building shallow trees."""
 
+    _known: dict[tuple[int, ...], int] = field(default_factory=dict)
+    """The wire of each lookup so far, by its truth table and inputs."""
+
     def wire(self, time: float) -> int:
         self.forms.append(0)
         self.times.append(time)
@@ -129,6 +137,21 @@ class Circuit:
     def inverters(self, bits: Iterable[int]) -> int:
         """How many more cells a carry chain would need to take these bits."""
         return sum(self.forms[bit >> 1] == 2 - (bit & 1) for bit in bits)
+
+    def add(self, adder: Add) -> None:
+        """An adder of very few bits is cheaper as plain logic, which also inverts for nothing."""
+        inputs = adder.inputs
+        wires = list({bit & ~1: None for bit in inputs if bit > 1})
+        if len(wires) > LUT_INPUTS:
+            self.need(inputs)
+            self.nodes.append(adder)
+            return
+        ones = 2**2 ** len(wires) - 1
+        values = {0: 0, 1: ones}
+        for wire, truth in zip(wires, _LUT_CASES, strict=False):
+            values[wire], values[wire ^ 1] = truth & ones, ~truth & ones
+        truths = _results(adder, values)[: len(adder.out)]
+        self.nodes.append(Lookup(adder.name, adder.out, wires, truths))
 
     def any(self, name: str, bits: Bits) -> int:
         live = [bit for bit in dict.fromkeys(bits) if bit]
@@ -150,21 +173,33 @@ class Circuit:
                 result[place] = bit
         return result
 
-    def lookup(self, name: str, index: Bits, table: Sequence[int]) -> Bits:
-        wires = list(dict.fromkeys(bit & ~1 for bit in index if bit > 1))
-        cases = np.arange(2 ** len(wires))
-        values = {0: cases * 0} | {wire: cases >> n & 1 for n, wire in enumerate(wires)}
-        places = sum(((values[b & ~1] ^ b & 1) << n for n, b in enumerate(index)), cases * 0)
-        entries = np.asarray(table)[places]
-        known = {_as_mask(value ^ flip): w ^ flip for w, value in values.items() for flip in (0, 1)}
-        truths = [_as_mask(entries >> n & 1) for n in range(int(entries.max()).bit_length())]
-        if new := [truth for truth in dict.fromkeys(truths) if truth not in known]:
-            self.nodes.append(Lookup(name, self._gates(len(new), wires), wires, new))
-            known.update(zip(new, self.nodes[-1].out, strict=True))
-        return [known[truth] for truth in truths]
+    def lookup(self, name: str, index: Bits, table: Sequence[int], width: int) -> Bits:
+        """The low `width` bits of `table[index]`."""
+        toggles: dict[int, int] = {}
+        for place, bit in enumerate(index):
+            if bit > 1:
+                toggles[bit & ~1] = toggles.get(bit & ~1, 0) | 1 << place
+        cases = [sum((bit & 1) << place for place, bit in enumerate(index))]
+        for toggle in toggles.values():
+            cases += [case ^ toggle for case in cases]
+        wires, ones = list(toggles), 2 ** len(cases) - 1
+        found = {0: 0} | {ones // (2**2**n + 1) << 2**n: wire for n, wire in enumerate(wires)}
+        node, result = Lookup(name, [], wires, []), []
+        for place in range(width):
+            truth = sum((table[case] >> place & 1) << n for n, case in enumerate(cases))
+            flip = truth & 1
+            key = (truth ^ flip * ones, *wires)
+            if key[0] not in found and key not in self._known:
+                node.out += self._gates(1, wires)
+                node.truths.append(truth)
+                self._known[key] = node.out[-1] ^ flip
+            result.append((found[key[0]] if key[0] in found else self._known[key]) ^ flip)
+        if node.out:
+            self.nodes.append(node)
+        return result
 
     def _gates(self, count: int, inputs: Bits) -> Bits:
-        time = max(self.times[bit >> 1] for bit in inputs) + 2.0
+        time = max(self.times[bit >> 1] for bit in inputs) + delays.GATE
         return [self.wire(time) for _ in range(count)]
 
     def prune(self) -> None:
@@ -181,7 +216,9 @@ class Circuit:
                 node.out, node.a, node.b = (
                     [x[n] for n in used] for x in (node.out, node.a, node.b)
                 )
-            live.update(bit >> 1 for bit in node.inputs)
+            elif isinstance(node, Lookup):
+                node.out, node.truths = ([x[n] for n in used] for x in (node.out, node.truths))
+            live.update([bit >> 1 for bit in node.inputs])
             kept.append(node)
         self.nodes = kept[::-1]
 

@@ -4,6 +4,8 @@ WIRE = 2.6
 """A typical route from one cell to another."""
 LUT = WIRE + 1.2
 """From one cell's output to the next cell's."""
+GATE = LUT / 2
+"""Through a gate, which may well share a LUT with its neighbour."""
 INTO_CARRY = WIRE + 0.65
 CARRY = 0.35
 """Along a chain by one cell, with its share of the step between tiles."""

@@ -2,43 +2,152 @@
 
 A cell on a chain turns two bits of a column into one. Whole words need not stay together, so
 words that do not overlap share a chain, a constant fills places that would stay empty, and a
-chain starts with a third bit as its carry. What is left to save is the cell that ends each chain.
+chain starts with a third bit as its carry. What is left to save is the cell at each end of a chain.
 
 A chain cannot invert its inputs, but inverting all of them inverts its sum. So one group of
 chains first takes the bits that exist only in one form, and a second takes all the rest.
+
+The chains stop once the higher columns hold so few bits that a LUT can read them all.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from heapq import heapify, heappop, heappush
+from itertools import accumulate
+from math import inf
 from typing import NamedTuple
 
 from hwnn.hdl.graph import delays
-from hwnn.hdl.graph.circuit import Add, Bits, Circuit, Word, constant, inverse
+from hwnn.hdl.graph.circuit import BOTH, LUT_INPUTS, Add, Bits, Circuit, Word, inverse
 from hwnn.model import signed_bits
 
-# In cells. An inverter may serve later neurons too, and a carry often enters at another's end.
-_INVERTER, _CARRY_IN = 0.7, 0.3
+_INVERTER = 0.7
+"""In cells. It may serve later neurons too."""
 _PLANS_KEPT = 4
 
 Pool = list[tuple[float, int]]
 """Bits of one column, as a heap by the time when they settle."""
+Price = Callable[[int, int], float]
+"""The cells that it takes to use a `Sum` with so many low bits and so many wires above them."""
+
+
+class Sum(NamedTuple):
+    """The number `unsigned(low) + (values[unsigned(wires)] << len(low))`."""
+
+    low: Bits
+    wires: Bits
+    values: list[int]
 
 
 def total(
     circuit: Circuit, name: str, words: Sequence[Word], bias: int, low: int, high: int
 ) -> Bits:
     """`bias + sum(words)` in two's complement, given that it stays within `low` and `high`."""
-    width = signed_bits(low, high)
-    varying = width if low < 0 <= high else (low ^ high).bit_length()
-    columns: list[Bits] = [[] for _ in range(varying)]
+    varying = _varying_bits(low, high)
+    found = _add(circuit, name, words, bias, low, high, lambda cut, n: (varying - cut) * (n > 1))
+    above = signed_bits(low, high) - len(found.low)
+    return found.low + circuit.lookup(f"{name}_top", found.wires, found.values, above)
+
+
+def negative(
+    circuit: Circuit, name: str, words: Sequence[Word], bias: int, low: int, high: int
+) -> int:
+    """The sign of `total` alone."""
+    if low >= 0 or high < 0:
+        return int(high < 0)
+    found = _add(circuit, f"{name}_sum", words, bias, low, high, lambda _, wires: wires > 1)
+    return circuit.lookup(name, found.wires, [value < 0 for value in found.values], 1)[0]
+
+
+def clamped(
+    circuit: Circuit,
+    name: str,
+    words: Sequence[Word],
+    bias: int,
+    low: int,
+    high: int,
+    kept: range,
+) -> Bits:
+    """The `kept` bits of `total`: all zeros if it is negative, and all ones if it is too large."""
+    under, over = low < 0, high >> kept.stop > 0
+
+    def price(cut: int, wires: int) -> float:
+        below, beyond = len(range(kept.start, min(cut, kept.stop))), max(cut - kept.stop, 0)
+        flags = wires + beyond * over
+        if not below:
+            return len(kept)
+        if under and over:
+            return len(kept) + (flags >= LUT_INPUTS) * (1 + (wires > 1) + (flags > 5))
+        # A lone flag fits in the LUT that makes each bit, unless Yosys spreads its logic first.
+        gates = 0 if flags < 2 or not (under or over) else below if flags < LUT_INPUTS else 1
+        return len(kept) - below + gates
+
+    bits, wires, values = _add(circuit, f"{name}_sum", words, bias, low, high, price)
+    cut, lower = len(bits), bits[kept.start : kept.stop]
+    most = 2 ** len(kept) - 1
+    levels = [min(max(value << cut >> kept.start, 0), most) >> len(lower) for value in values]
+    upper = circuit.lookup(f"{name}_top", wires, levels, len(kept) - len(lower))
+    if over and lower:
+        flags = [value << cut >> kept.stop > 0 for value in values]
+        beyond = bits[kept.stop :] + circuit.lookup(f"{name}_high", wires, flags, 1)
+        past = circuit.any(f"{name}_over", beyond)
+        lower = circuit.select(f"{name}_capped", past, [1] * len(lower), lower)
+    if under and lower:
+        [sign] = circuit.lookup(f"{name}_negative", wires, [value < 0 for value in values], 1)
+        lower = circuit.select(name, sign, [0] * len(lower), lower)
+    return lower + upper
+
+
+def _varying_bits(low: int, high: int) -> int:
+    return signed_bits(low, high) if low < 0 <= high else (low ^ high).bit_length()
+
+
+def _add(
+    circuit: Circuit, name: str, words: Sequence[Word], bias: int, low: int, high: int, price: Price
+) -> Sum:
+    width = _varying_bits(low, high)
+    if not width:
+        return Sum([], [], [low])
+    columns, bias = _columns(words, bias, width)
+    bits, rest = _reduce(circuit, name, columns, bias, price)
+    if len(bits) == width:
+        bias, rest = 0, [[bits.pop()]]
+    values = [bias >> len(bits)]
+    for place, column in enumerate(rest):
+        for _ in column:
+            values += [value + 2**place for value in values]
+    least, period = low >> len(bits), 2 ** (width - len(bits))
+    wires = [bit for column in rest for bit in column]
+    return Sum(bits, wires, [least + (value - least) % period for value in values])
+
+
+def _columns(words: Sequence[Word], bias: int, width: int) -> tuple[list[Bits], int]:
+    """No wire is twice in a column: nextpnr may never finish routing both inputs of such a cell."""
+    columns: list[dict[int, int]] = [{} for _ in range(width)]
+
+    def put(place: int, bit: int) -> int:
+        """Returns the constant that is left over."""
+        if bit < 2 or place >= width:
+            return (bit == 1) << place
+        twin = columns[place].pop(bit >> 1, None)
+        if twin is None:
+            columns[place][bit >> 1] = bit
+            return 0
+        return put(place + 1, bit) if twin == bit else 1 << place
+
     for word in words:
         bias += word.offset
-        for place, bit in enumerate(word.bits[:varying]):
-            if bit > 1:
-                columns[place].append(bit)
-            else:
-                bias += bit << place
-    return _reduce(circuit, name, columns, bias) + constant(low, width)[varying:]
+        for place, bit in enumerate(word.bits):
+            if bit:
+                bias += put(place, bit)
+    for place, column in enumerate(columns):
+        if len(column) > 1:
+            break
+        if column and bias >> place & 1:
+            # A bit plus one is its inverse, and the bit itself is the carry.
+            [(wire, bit)] = column.items()
+            column[wire] = bit ^ 1
+            bias += put(place + 1, bit) - (1 << place)
+    return [list(column.values()) for column in columns], bias
 
 
 class _Column(NamedTuple):
@@ -49,42 +158,58 @@ class _Column(NamedTuple):
     one: int
 
 
-def _reduce(circuit: Circuit, name: str, columns: list[Bits], bias: int) -> Bits:
+def _reduce(
+    circuit: Circuit, name: str, columns: list[Bits], bias: int, price: Price
+) -> tuple[Bits, list[Bits]]:
+    """The low bits of the sum, and the columns that are left above them."""
     forms = circuit.forms
     by_form = []
     for place, bits in enumerate(columns):
         kinds: tuple[Bits, Bits, Bits] = [], [], []
         for bit in bits:
             form = forms[bit >> 1]
-            kinds[1 if form in (0, 3) else 0 if form == 1 + (bit & 1) else 2].append(bit)
+            kinds[1 if form in (0, BOTH) else 0 if form == 1 + (bit & 1) else 2].append(bit)
         by_form.append(_Column(*kinds, bias >> place & 1))
     swapped = [_Column(c.second, c.either, c.first, c.one) for c in by_form]
-    (_, plan), flip = min((_plan(by_form), 0), (_plan(swapped), 1))
+    (_, plan), flip = min((_plan(by_form, price), 0), (_plan(swapped, price), 1))
     first, second = _Group(circuit, name, flip), _Group(circuit, name, flip ^ 1)
     result = []
     passed: Bits = []
-    for cells, column in zip(plan, swapped if flip else by_form, strict=True):
+    for cells, column in zip(plan, swapped if flip else by_form, strict=False):
         own, pool = first.pool(column.first), first.pool(column.either)
         one = first.advance(cells, own, pool, column.one)
         pool += own + second.pool(column.second + passed)
         heapify(pool)
         passed = []
         if one and len(pool) + len(second.chains) == 1:
-            # A bit plus one is its inverse, and the bit itself is the carry.
             second.advance(0, [], pool, 0)
             passed = [pool[0][1]]
             result.append(pool[0][1] ^ 1)
             continue
         one = second.advance((len(pool) + one + len(second.chains)) // 2, [], pool, one)
         result.append(pool[0][1] if pool else one)
-    circuit.nodes += first.finish() + second.finish()
-    return result
+    rest = columns[len(plan) :]
+    if rest:
+        carries: Pool = []
+        for group in (first, second):
+            group.advance(0, [], carries, 0)
+        rest[0] = rest[0] + passed + [bit for _, bit in carries]
+    for chain in first.all_chains() + second.all_chains():
+        circuit.add(chain)
+    return result, rest
 
 
-def _plan(columns: list[_Column]) -> tuple[float, tuple[int, ...]]:
-    """The least cost found, and for it the first group's cells in each column."""
+def _plan(columns: list[_Column], price: Price) -> tuple[float, tuple[int, ...]]:
+    """The least cost found, and for it the first group's cells in each column that is reduced."""
+    heights = [len(c.first) + len(c.either) + len(c.second) for c in columns]
+    above = list(accumulate(heights[::-1]))[::-1]
     plans: dict[tuple[int, int], tuple[float, tuple[int, ...]]] = {(0, 0): (0.0, ())}
-    for column in columns:
+    cheapest: tuple[float, tuple[int, ...]] = inf, ()
+    for place, column in enumerate(columns):
+        for chains, (cost, plan) in plans.items():
+            wires = above[place] + sum(chains)
+            if wires <= LUT_INPUTS and (cost := cost + sum(chains) + price(place, wires)) < cheapest[0]:
+                cheapest = cost, plan
         own, either, other, one = *map(len, column[:3]), column.one
         longer: dict[tuple[int, int], tuple[float, tuple[int, ...]]] = {}
         for (first, second), (cost, plan) in plans.items():
@@ -101,13 +226,14 @@ def _plan(columns: list[_Column]) -> tuple[float, tuple[int, ...]]:
                 carries_in = max(starts - places + filled, 0)
                 carries_in += max(later - second - (left + second + 1) % 2, 0)
                 spent = cost + cells + ends + max(later, second)
-                spent += _INVERTER * max(own - places, 0) + _CARRY_IN * carries_in
+                spent += _INVERTER * max(own - places, 0) + carries_in
                 if spent < longer.get((cells, later), (spent + 1,))[0]:
                     longer[cells, later] = spent, (*plan, cells)
         # Each open chain still owes its carry's cell.
         best = sorted(longer, key=lambda state: longer[state][0] + 1.5 * sum(state))
         plans = {state: longer[state] for state in best[:_PLANS_KEPT]}
-    return min(plans.values())
+    cost, plan = min(plans.values())
+    return min(cheapest, (cost + price(len(columns) - 1, 1), plan))
 
 
 class _Group:
@@ -154,9 +280,7 @@ class _Group:
             heappush(pool, (time, chain.out[-1] ^ flip))
         return one
 
-    def finish(self) -> list[Add]:
-        for chain in self._ended + self.chains:
-            self.circuit.need(chain.inputs)
+    def all_chains(self) -> list[Add]:
         return self._ended + self.chains
 
 
@@ -188,8 +312,7 @@ def add_pair(circuit: Circuit, name: str, x: Word, y: Word) -> Word:
             carry_time = max(late + delays.INTO_CARRY, carry_time + delays.CARRY)
         if width > end:
             chain.out.append(circuit.wire(carry_time + delays.OUT_OF_CARRY))
-        circuit.need(chain.inputs)
-        circuit.nodes.append(chain)
+        circuit.add(chain)
         bits += [bit ^ flip for bit in chain.out]
     offset = x.offset + y.offset
     return Word(bits, offset, low + offset, high + offset)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hwnn.hdl.graph.circuit import Bits, Circuit, Word, constant, inverse
-from hwnn.hdl.graph.heap import total
+from hwnn.hdl.graph.heap import clamped, negative, total
 from hwnn.hdl.graph.sharing import products
 from hwnn.model import Input, Ints, Layer, Model, signed_bits
 
@@ -72,9 +72,8 @@ def _encode(circuit: Circuit, name: str, reading: Bits, channel: Input) -> Bits:
         reading = [*reading[:kept], above, sign]
     word = Word.signed(reading)
     low, high = word.low - channel.lo, word.high - channel.lo
-    moved = total(circuit, f"{name}_offset", [word], -channel.lo, low, high)
     width = channel.top.bit_length()
-    code = _clamp(circuit, name, moved, channel.shift, width)
+    code = clamped(circuit, name, [word], -channel.lo, low, high, range(channel.shift, channel.shift + width))
     past = 0
     for place, bit in enumerate(code):
         if channel.top >> place & 1:
@@ -133,21 +132,13 @@ def _neuron(circuit: Circuit, name: str, sums: _Sums, n: int, terms: list[Word])
     shift = int(layer.shift[n])
     if layer.top == 1:
         step = 1 << shift
-        bits = [total(circuit, f"{name}_sum", terms, bias - step, low - step, high - step)[-1] ^ 1]
+        bits = [negative(circuit, f"{name}_off", terms, bias - step, low - step, high - step) ^ 1]
     else:
-        bits = total(circuit, f"{name}_sum", terms, bias, low, high)
-        bits = _clamp(circuit, name, bits, shift, min(high >> shift, layer.top).bit_length())
+        kept = range(shift, shift + min(high >> shift, layer.top).bit_length())
+        bits = clamped(circuit, name, terms, bias, low, high, kept)
     if layer.table is not None:
-        bits = circuit.lookup(f"{name}_curve", bits, layer.table.tolist())
+        bits = circuit.lookup(f"{name}_curve", bits, layer.table.tolist(), most.bit_length())
     return Word.unsigned(_fit(bits, most.bit_length()), least, most)
-
-
-def _clamp(circuit: Circuit, name: str, bits: Bits, shift: int, width: int) -> Bits:
-    """A signed number, shifted right and held within 0 and `2**width - 1`."""
-    size = bits[shift:-1]
-    over = circuit.any(f"{name}_over", size[width:])
-    capped = circuit.select(f"{name}_capped", over, [1] * width, _fit(size, width))
-    return circuit.select(name, bits[-1], [0] * width, capped)
 
 
 def _recall_step(
@@ -206,7 +197,7 @@ def _argmax(circuit: Circuit, scores: list[Word]) -> Bits:
 
 
 def _greater(circuit: Circuit, name: str, x: Word, y: Word) -> int:
-    return total(circuit, name, [y, -x], 0, y.low - x.high, y.high - x.low)[-1]
+    return negative(circuit, name, [y, -x], 0, y.low - x.high, y.high - x.low)
 
 
 def _sum(circuit: Circuit, name: str, words: list[Word]) -> Bits:
