@@ -67,6 +67,8 @@ class Classifier(ClassifierMixin, _Estimator):
         X, y = validate_data(self, X, y)
         check_classification_targets(y)
         self.classes_ = np.unique(y)
+        if len(self.classes_) == 1:
+            raise hwnn.InputError("y holds one class only; add rows of another")
         self._train(X, y, targets, task="classify")
         return self
 

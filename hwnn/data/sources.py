@@ -121,7 +121,7 @@ def _sample(lines: Sequence[str]) -> Sequence[str]:
 
 def _separator(sample: Sequence[str]) -> str:
     """The separator that leaves the most digits in cells that are numbers."""
-    lines = [line for line in sample if line.strip(" \t,;")][-20:]
+    lines = [line for line in sample if line.strip(" \t,;")][-20:] or sample
     scores = {separator: _score(lines, separator) for separator in "\t;,|"}
     best = max(scores, key=scores.__getitem__)
     spaces = _score([" ".join(line.split()) for line in lines], " ")

@@ -1,5 +1,6 @@
 """Finding the narrowest integers with which a network keeps its answers."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -17,12 +18,14 @@ USUAL_BITS = 8
 """Every chip's fast path. Narrower numbers are for a budget or the user to ask for."""
 _STEPS = (USUAL_BITS, 10, 12, 16)
 _TRIAL_ROWS = 3840
+_LEAST_TO_SHOW_A_TAIL = 200
 _TRIAL_READINGS = 2**21
 # What may be lost on trial rows: far less than the 1% and 0.001 that fresh rows should keep to.
 _LOST_CHOICES = 0.004
 _LOST_OF_A_CLASS = 0.03
 _ROWS_OF_A_CLASS = 100
 _LOST_VARIANCE = 0.0002
+_LOSS_OF_OUTLIERS = 3
 
 
 class Choice(NamedTuple):
@@ -41,8 +44,21 @@ class Trial(NamedTuple):
 def narrowest(
     original: Original, data: Dataset, given: dict[str, int], rng: np.random.Generator
 ) -> Trial:
+    """The model with the fewest bits that keeps the original's answers, or else the nearest."""
+    seen = [Ranges.of(data.X, data.channels, kind) for kind in ("robust", "full")]
+    # One saturated reading from a heavy tail costs a class one row, but can ruin an R².
+    stretches = (1.0,) if original.decides or not _heavy(seen[1]).any() else (4.0, 1.0, 0.25)
+    tried = []
+    for stretch in stretches:
+        trials = _Trials(original, data, [_roomy(ranges, stretch) for ranges in seen], rng)
+        tried.append(_search(cache(trials.attempt), given))
+        if tried[-1].loss <= 1:
+            break
+    return min(tried, key=lambda trial: trial.loss)
+
+
+def _search(attempt: Callable[[Choice], Trial], given: dict[str, int]) -> Trial:
     """Widen all widths together until the answers hold, then narrow each while they still do."""
-    attempt = cache(_Trials(original, data, rng).attempt)
     tried = []
     for step in _STEPS:
         tried.append(attempt(Choice(step, step, step)._replace(**given)))
@@ -64,7 +80,9 @@ def narrowest(
 
 
 class _Trials:
-    def __init__(self, original: Original, data: Dataset, rng: np.random.Generator) -> None:
+    def __init__(
+        self, original: Original, data: Dataset, kinds: Sequence[Ranges], rng: np.random.Generator
+    ) -> None:
         self._original = original
         self._fields: dict[str, Any] = {
             "task": original.task,
@@ -73,7 +91,6 @@ class _Trials:
             "window": data.window,
         }
         count = min(_TRIAL_ROWS, max(_TRIAL_READINGS // data.X.shape[1], 1024))
-        kinds = [_roomy(Ranges.of(data.X, data.channels, kind)) for kind in ("robust", "full")]
         same = all(
             np.array_equal(*pair) for pair in ([r.low for r in kinds], [r.high for r in kinds])
         )
@@ -85,9 +102,13 @@ class _Trials:
         self._calibration = np.concatenate(
             [real, more, _extremes(data, kinds[1]), *self._classes.values()]
         )
-        self._judges = [
-            (rows, original.answers(rows)) for rows in (real, _like(real, count, kinds[1], rng))
-        ]
+        judged = [real, _like(real, count, kinds[1], rng)]
+        low, high = (np.tile(end, data.window) for end in (kinds[0].low, kinds[0].high))
+        usual = real[((real >= low) & (real <= high)).all(axis=1)]
+        # Outliers swell a variance, and so hide how coarse the other rows have become.
+        self._has_outliers = not original.decides and len(real) // 2 < len(usual) < len(real)
+        judged += [usual] * self._has_outliers
+        self._judges = [(rows, original.answers(rows)) for rows in judged]
         self._lowerings: dict[int, list[Lowering]] = {}
 
     def attempt(self, widths: Choice) -> Trial:
@@ -106,8 +127,10 @@ class _Trials:
         return min(trials, key=lambda trial: trial.loss)
 
     def _loss(self, model: Model) -> float:
-        kept = min(self._original.agreement(model, *judge).value for judge in self._judges)
-        losses = [(1 - kept) / (_LOST_CHOICES if self._original.decides else _LOST_VARIANCE)]
+        allowed = _LOST_CHOICES if self._original.decides else _LOST_VARIANCE
+        losses = [(1 - self._original.agreement(model, *j).value) / allowed for j in self._judges]
+        if self._has_outliers:  # If only one can be had, the usual rows matter more than a glitch.
+            losses = [min(max(losses), _LOSS_OF_OUTLIERS), losses[-1]]
         # A fault detector that never fires still agrees on nearly every row.
         for index, rows in self._classes.items():
             lost = np.count_nonzero(scoring.answers(model, rows) != index)
@@ -127,13 +150,25 @@ def _of_each_class(original: Original, X: Floats, most: int) -> dict[int, Floats
     }
 
 
-def _roomy(ranges: Ranges) -> Ranges:
-    """Room for fresh rows to pass these: none at a hard limit, and much where a tail is heavy."""
+def _tails(ranges: Ranges) -> tuple[Floats, Floats]:
+    """How far each input's outermost readings reach down and up: as is, and against the rest."""
     ordered = ranges.sample.clip(ranges.low, ranges.high)
     inner = min(max(len(ordered) // 100, 8), len(ordered) - 1)
     tails = np.stack([ordered[inner] - ranges.low, ranges.high - ordered[-1 - inner]])
     core = ordered[-1 - inner] - ordered[inner]
-    below, above = tails * (3 * tails / np.where(core > 0, core, np.inf)).clip(1, 6)
+    return tails, tails / np.where(core > 0, core, np.inf)
+
+
+def _heavy(ranges: Ranges) -> Floats:
+    return (_tails(ranges)[1].max(axis=0) > 0.5) & (len(ranges.sample) >= _LEAST_TO_SHOW_A_TAIL)
+
+
+def _roomy(ranges: Ranges, stretch: float) -> Ranges:
+    """Room for fresh rows to pass these: none at a hard limit, and much where a tail is heavy."""
+    tails, shares = _tails(ranges)
+    room = tails * (3 * shares).clip(1, 6)
+    # A sample shows one of two heavy tails as the longer merely by chance.
+    below, above = np.where(_heavy(ranges) & (shares > 0.2), room.max(axis=0) * stretch, room)
     # An input that never moved in these rows is given as much room as is usual among the others.
     constant = ranges.low == ranges.high
     usual = 1.0 if constant.all() else np.median((ranges.high - ranges.low)[~constant])
