@@ -1,25 +1,29 @@
 """Simulated boards behind a pseudo-terminal, over a cable that can damage bytes."""
 
 import atexit
+import binascii
 import os
 import random
 import select
+import struct
 import subprocess
+import sys
 import threading
 import time
 import tty
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
 
 from hwnn import Input, Layer, Model, tools
 from hwnn.deploy import protocol
+from hwnn.deploy.vectors import result_words
 
 HERE = Path(__file__).parent
 _SCRATCH = TemporaryDirectory()
@@ -42,6 +46,20 @@ def lively_classifier(*shape):
     return Model(inputs=inputs, layers=layers)
 
 
+def on_the_wire(content):
+    """Framing as the docs describe it, written apart from the host's."""
+    escaped = b"".join(bytes([0x7D, b ^ 0x20] if b in (0x7D, 0x7E) else [b]) for b in content)
+    return b"\x7e" + escaped + b"\x7e"
+
+
+def documented_exchange(model, row):
+    readings = struct.pack(f"<{len(row)}{'h' if model.reading_bits == 16 else 'i'}", *row)
+    words = result_words(model.run(model.encoder.codes_of_readings(np.array([row]))))[0]
+    body = b"hwn1" + struct.pack(f"<I{len(words)}i", model.fingerprint, *words)
+    request = on_the_wire(readings + struct.pack("<I", binascii.crc32(readings)))
+    return readings, request, on_the_wire(body + struct.pack("<I", binascii.crc32(readings + body)))
+
+
 @dataclass
 class Cable:
     """Drops, changes or adds a byte at `rate`, and passes nothing to the board for `deaf` s."""
@@ -51,7 +69,6 @@ class Cable:
     seed: int = 0
     faults: int = 0
     device: str = ""
-    leds: list[str] = field(default_factory=list)
 
     def __post_init__(self):
         self.random = random.Random(self.seed)
@@ -87,7 +104,7 @@ def plugged_in(command, **faults):
                     board.stdin.write(cable.carry(content))
 
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-    with TemporaryFile("w+") as leds, subprocess.Popen(command, stderr=leds, **pipes) as board:
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL, **pipes) as board:
         thread = threading.Thread(target=relay)
         thread.start()
         try:
@@ -98,8 +115,19 @@ def plugged_in(command, **faults):
             board.kill()
             os.close(ours)
             os.close(theirs)
-            leds.seek(0)
-            cable.leds = leds.read().splitlines()
+
+
+@contextmanager
+def scripted_board(replies):
+    """Yield a device that answers each frame among the keys of `replies` with its bytes."""
+    program = (
+        f"import os\nreplies, rest = {replies!r}, b''\n"
+        "while arrived := os.read(0, 4096):\n"
+        "    *frames, rest = (rest + arrived).split(b'~')\n"
+        "    os.write(1, b''.join(replies.get(frame, b'') for frame in frames))\n"
+    )
+    with plugged_in([sys.executable, "-c", program]) as cable:
+        yield cable.device
 
 
 def simulated_fpga(folder, sources, top, clock_hz, *flags, idle_cycles=20_000):

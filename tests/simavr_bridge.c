@@ -1,5 +1,6 @@
 /* Runs a .hex in simavr with its serial port on standard input and output.
- * Each change of the built-in LED goes to standard error, with its time in milliseconds.
+ * Each change of the built-in LED goes to standard error, with its time in milliseconds, and at
+ * the end so do the bytes of RAM that the variables and the stack took.
  * Arguments: the chip, the file, the idle milliseconds after which it waits for more input, and
  * optionally the milliseconds after which it stops. */
 #include <poll.h>
@@ -13,7 +14,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { CYCLES_PER_MS = 16000, CYCLES_PER_BYTE = 1500, BOOT_MS = 5 };
+enum { CYCLES_PER_MS = 16000, CYCLES_PER_BYTE = 1500, BOOT_MS = 5, PAINT = 0xC5 };
 
 static avr_t *avr;
 static avr_cycle_count_t active;
@@ -30,6 +31,15 @@ static void on_led(avr_irq_t *irq, uint32_t value, void *unused) {
 
 static void quiet(avr_t *chip, const int level, const char *format, va_list values) {}
 
+static int untouched_ram(void) {
+  int longest = 0;
+  for (int address = avr->ioend + 1, run = 0; address <= avr->ramend; address++) {
+    run = avr->data[address] == PAINT ? run + 1 : 0;
+    if (run > longest) longest = run;
+  }
+  return longest;
+}
+
 int main(int count, char **argv) {
   const avr_cycle_count_t patience = atol(argv[3]) * CYCLES_PER_MS;
   const avr_cycle_count_t end = count > 4 ? atol(argv[4]) * CYCLES_PER_MS : -1;
@@ -42,12 +52,14 @@ int main(int count, char **argv) {
   for (int n = read_ihex_chunks(argv[2], &chunks); n-- > 0;)
     memcpy(avr->flash + chunks[n].baseaddr, chunks[n].data, chunks[n].size);
   avr->codeend = avr->flashend;
+  const int mega = !strcmp(argv[1], "atmega2560"), ram = mega ? 8192 : 2048;
+  memset(avr->data + avr->ramend + 1 - ram, PAINT, ram);
 
   uint32_t no_echo_or_sleep = 0;
   avr_ioctl(avr, AVR_IOCTL_UART_SET_FLAGS('0'), &no_echo_or_sleep);
   avr_irq_t *uart = avr_io_getirq(avr, AVR_IOCTL_UART_GETIRQ('0'), 0);
   avr_irq_register_notify(uart + UART_IRQ_OUTPUT, on_byte, NULL);
-  const int led = strcmp(argv[1], "atmega2560") ? 5 : 7;
+  const int led = mega ? 7 : 5;
   avr_irq_register_notify(avr_io_getirq(avr, AVR_IOCTL_IOPORT_GETIRQ('B'), led), on_led, NULL);
   for (int pin = 0; pin < 6; pin++) /* 0.5 V on A0, 1 V on A1, and so on */
     avr_raise_irq(avr_io_getirq(avr, AVR_IOCTL_ADC_GETIRQ, pin), 500 * (pin + 1));
@@ -67,5 +79,6 @@ int main(int count, char **argv) {
       break;
     }
   }
+  fprintf(stderr, "ram %d\n", ram - untouched_ram());
   return 0;
 }

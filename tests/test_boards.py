@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from dataclasses import replace
 from importlib import import_module
 from importlib.resources import files
 from pathlib import Path
@@ -9,9 +10,12 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import random_model
 
+import hwnn
 from hwnn import InputError, tools
 from hwnn.board import Fpga, board_names, known_boards, load_board
+from hwnn.options import Options
 
 PLATFORMS = {
     "icebreaker": "icebreaker.ICEBreakerPlatform",
@@ -56,6 +60,10 @@ def test_pins_and_clocks_are_those_of_amaranth_boards(name):
     uart = {signal.name: pin(signal) for signal in platform.lookup("uart").ios}
     leds = [led for (kind, _), led in platform.resources.items() if kind == "led"]
     leds = leds[-len(board.led_pins) :]
+    if name != "tangnano9k":  # for which the two name the family in different ways
+        part = f"{platform.device}{platform.package}{getattr(platform, 'speed', '')}".lower()
+        assert board.device.removesuffix("k") in part
+        assert (board.package.replace("CABGA", "BG") + board.speed).lower() in part
     assert (board.clock_pin, board.clock_hz) == (pin(clock), clock.clock.frequency)
     assert (board.rx_pin, board.tx_pin) == (uart["rx"], uart["tx"])
     assert board.led_pins == tuple(map(pin, leds))
@@ -89,7 +97,42 @@ def test_an_own_board_is_a_path_and_can_start_from_a_known_one(tmp_path):
     assert isinstance(board, Fpga)
     assert (board.name, board.rx_pin, board.tx_pin, board.led_pins) == ("my böard", "4", "9", ())
     assert board.tested == "not tested"
-    assert load_board(board.source) == board
+
+
+def test_a_model_keeps_an_own_board_without_its_file_or_its_path(tmp_path):
+    path = own_board(tmp_path, based_on="icebreaker", cells=999, pll="", fast_clock_hz=0)
+    board = load_board(path)
+    replace(random_model(0), fitted_for={"board": board.record}).save(tmp_path / "model.json")
+    path.unlink()
+    assert tmp_path.name not in (tmp_path / "model.json").read_text("utf-8")
+    assert Options.for_model(hwnn.load(tmp_path / "model.json")).board == board
+
+
+@pytest.mark.parametrize("board", known_boards(), ids=lambda board: board.name)
+def test_a_known_board_is_recorded_by_name_until_it_is_changed(board):
+    changed = replace(board, title="mine")
+    assert board.record == board.name
+    assert load_board(json.loads(json.dumps(changed.record))) == changed
+
+
+json_values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=2), inner),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=150)
+@given(board=st.sampled_from(known_boards()), place=st.integers(0, 99), value=json_values)
+def test_a_damaged_record_loads_or_is_refused(board, place, value):
+    record = replace(board, title="mine").record
+    key = [*record, "source", "based_on"][place % (len(record) + 2)]
+    try:
+        loaded = load_board({**record, key: value})
+    except InputError as error:
+        assert "--board" in str(error)
+    else:
+        assert type(getattr(loaded, key)) is type(getattr(board, key))
 
 
 @pytest.mark.parametrize(
@@ -102,6 +145,9 @@ def test_an_own_board_is_a_path_and_can_start_from_a_known_one(tmp_path):
         ({"based_on": "../pyproject"}, "based_on must be one of"),
         ({"based_on": "uno", "ram": "2K"}, "ram must be a whole number"),
         ({"based_on": "icestick", "rx_pin": "8"}, "pin 8 is used twice"),
+        ({"based_on": "icestick", "device": "run"}, "device must be one of"),
+        ({"based_on": "icestick", "clock_hz": 8_000_000}, "PLL needs"),
+        ({"based_on": "icestick", "fast_clock_hz": 2_000_000}, "from 17 to 275"),
         ({"based_on": "ulx3s", "pll": "core"}, "ice40 family only"),
         ({"based_on": "ulx3s", "clock_hz": 1_000_000}, "serial link needs"),
     ],

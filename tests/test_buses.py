@@ -10,13 +10,15 @@ import pytest
 from amaranth.sim import Simulator
 from boards_support import lively_classifier, needs_verilator
 from hypothesis import given, settings
-from support import assert_exact, models, probe_job, random_model
+from support import assert_exact, models, probe_job, random_model, seeds
 
 from hwnn import Layer, Learner, hdl, tools
 from hwnn.deploy import verilog_files
 from hwnn.deploy.vectors import result_words
+from hwnn.engines.icarus import Icarus
 from hwnn.files import write_folder
 from hwnn.hdl.wishbone import Register, result_addresses
+from hwnn.model import TASKS
 from hwnn.options import Options
 
 HERE = Path(__file__).parent
@@ -32,35 +34,67 @@ def test_an_engine_drives_each_bus(bus, arch, model):
     assert_exact("amaranth", model, 4, bus=bus, arch=arch)
 
 
+@pytest.mark.slow
+@needs_icarus
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("bus", ["axis", "wishbone"])
+@settings(max_examples=2)
+@given(seed=seeds)
+def test_every_task_and_core_bears_stalls_and_a_reset_behind_each_bus(task, bus, seed):
+    model, engine = random_model(seed, task=task), Icarus(stalls=40, reset_after=5 + seed % 90)
+    assert_exact(engine, model, 8, bus=bus, lanes=1 + seed % 5)
+    assert_exact(engine, model, 8, bus=bus, arch="parallel", stages=seed % 3)
+
+
+@pytest.mark.slow
+@needs_icarus
+@pytest.mark.parametrize("shape", [(714, 2), (2, 300)])
+@pytest.mark.parametrize("arch", ["serial", "parallel"])
+def test_wide_models_pass_their_bench_behind_wishbone(tmp_path, shape, arch):
+    model = random_model(0, task="classify", shape=shape, bits=2, density=0.6)
+    files = verilog_files(model, Options(bus="wishbone", arch=arch))
+    assert run_bench(tmp_path, files) == (0, "PASS")
+
+
 @needs_icarus
 @pytest.mark.parametrize("bus", ["axis", "wishbone"])
 def test_learning_through_each_bus(bus):
     assert_exact("icarus", MODEL, 12, bus=bus, learn=True)
 
 
-@needs_icarus
-@pytest.mark.parametrize("options", [{"lanes": 2}, {"arch": "parallel"}], ids=str)
-def test_axis_under_cocotbext_axi(tmp_path, monkeypatch, options):
+@pytest.fixture
+def run_cocotb(tmp_path, monkeypatch):
     from cocotb_tools.runner import get_results, get_runner
 
+    def run(job, module, **plan):
+        (tmp_path / "plan.json").write_text(json.dumps(plan))
+        (tmp_path / "net.v").write_text(hdl.verilog(job.model, job.options), "utf-8")
+        runner, top = get_runner("icarus"), {"hdl_toplevel": "net", "build_dir": tmp_path}
+        runner.build(sources=[tmp_path / "net.v"], timescale=("1ns", "1ps"), **top)
+        assert get_results(runner.test(test_module=module, test_dir=tmp_path, **top)) == (1, 0)
+
+    monkeypatch.syspath_prepend(HERE)
+    return run
+
+
+@needs_icarus
+@pytest.mark.parametrize("options", [{"lanes": 2}, {"arch": "parallel"}], ids=str)
+def test_axis_under_cocotbext_axi(run_cocotb, options):
     job = probe_job(MODEL, 12, bus="axis", **options)
     rows = [row.astype("<i2").tobytes().hex() for row in job.readings]
     packets = [*rows[:4], "".join(rows[4:8]), *rows[8:]]
     if job.options.arch == "serial":
         packets[2:2] = [rows[0][:4], rows[1][:-4]]  # rows that are cut short have no result
     results = [w.astype("<i4").tobytes().hex() for w in result_words(MODEL.run(job.codes))]
-    (tmp_path / "plan.json").write_text(json.dumps({"packets": packets, "results": results}))
-    (tmp_path / "net.v").write_text(hdl.verilog(MODEL, job.options))
-    monkeypatch.syspath_prepend(HERE)
-    runner = get_runner("icarus")
-    runner.build(
-        sources=[tmp_path / "net.v"],
-        hdl_toplevel="net",
-        build_dir=tmp_path,
-        timescale=("1ns", "1ps"),
-    )
-    outcome = runner.test(test_module="axis_cocotb", hdl_toplevel="net", test_dir=tmp_path)
-    assert get_results(outcome) == (1, 0)
+    run_cocotb(job, "axis_cocotb", packets=packets, results=results)
+
+
+@needs_icarus
+def test_wishbone_under_cocotbext_wishbone(run_cocotb):
+    job = probe_job(MODEL, 8, bus="wishbone")
+    rows, results = (x % 2**32 for x in (job.readings, result_words(MODEL.run(job.codes))))
+    plan = {"rows": rows.tolist(), "results": results.tolist()}
+    run_cocotb(job, "wishbone_cocotb", addresses=[16, 17, 18, 19, 4], **plan)
 
 
 class WishboneMaster:

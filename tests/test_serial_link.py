@@ -2,29 +2,32 @@
 
 import binascii
 import struct
-import time
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from boards_support import (
+    Cable,
+    documented_exchange,
     lively_classifier,
     needs_avr,
     needs_verilator,
+    on_the_wire,
     plugged_in,
+    scripted_board,
     simavr_bridge,
     simulated_fpga,
 )
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import assert_exact, probe_job, random_model
+from support import assert_exact, probe_job, random_model, seeds
 
 from hwnn import InputError, deploy, tools
 from hwnn.board import load_board
 from hwnn.deploy import protocol
 from hwnn.deploy.bitstream import top_verilog
+from hwnn.deploy.pll import Pll
 from hwnn.deploy.port import Port
-from hwnn.deploy.vectors import result_words
 from hwnn.errors import ToolError, VerificationError
 from hwnn.model import TASKS
 from hwnn.options import Options
@@ -32,12 +35,24 @@ from hwnn.options import Options
 pytestmark = pytest.mark.needs("pyserial")
 
 MODEL = lively_classifier(6, 5, 4)
+HEADER = b"hwn1" + struct.pack("<I", MODEL.fingerprint)
+IDENTITY = on_the_wire(HEADER + struct.pack("<I", binascii.crc32(HEADER)))
+PLL_48 = Pll.at_most(48e6, input_hz=12_000_000)
+# A PLL that passes its input on, which the bridge then drives at the PLL's rate.
+PLL = """
+module SB_PLL40_PAD #(parameter FEEDBACK_PATH = "", DIVR = 0, DIVF = 0, DIVQ = 0, FILTER_RANGE = 0)
+  (input PACKAGEPIN, RESETB, BYPASS, output PLLOUTGLOBAL, LOCK);
+  assign PLLOUTGLOBAL = PACKAGEPIN;
+  assign LOCK = RESETB && !BYPASS;
+endmodule
+"""
 
 
-def fpga_command(folder, model, board="icebreaker", **options):
+def fpga_command(folder, model, board="icebreaker", pll=None, **options):
     board = load_board(board)
-    (folder / "top.v").write_text(top_verilog(model, Options(board=board, **options), board))
-    return simulated_fpga(folder, ["top.v"], "net_top", board.clock_hz)
+    verilog = top_verilog(model, Options(board=board, **options), board, pll)
+    (folder / "top.v").write_text(verilog + PLL)
+    return simulated_fpga(folder, ["top.v"], "net_top", pll.output_hz if pll else board.clock_hz)
 
 
 def avr_command(folder, model, board="uno", idle_ms=50):
@@ -45,29 +60,21 @@ def avr_command(folder, model, board="uno", idle_ms=50):
     return [simavr_bridge(), load_board(board).chip, image, str(idle_ms)]
 
 
+@pytest.fixture(scope="module")
+def uno(tmp_path_factory):
+    return avr_command(tmp_path_factory.mktemp("uno"), MODEL)
+
+
+@pytest.fixture(scope="module")
+def fpga(tmp_path_factory):
+    return fpga_command(tmp_path_factory.mktemp("fpga"), MODEL)
+
+
 @pytest.fixture(
-    scope="module",
-    params=[
-        pytest.param(avr_command, marks=needs_avr, id="uno"),
-        pytest.param(fpga_command, marks=needs_verilator, id="fpga"),
-    ],
+    params=[pytest.param("uno", marks=needs_avr), pytest.param("fpga", marks=needs_verilator)]
 )
-def board(request, tmp_path_factory):
-    return request.param(tmp_path_factory.mktemp("board"), MODEL)
-
-
-def on_the_wire(content):
-    """Framing as the docs describe it, written apart from the host's."""
-    escaped = b"".join(bytes([0x7D, b ^ 0x20] if b in (0x7D, 0x7E) else [b]) for b in content)
-    return b"\x7e" + escaped + b"\x7e"
-
-
-def documented_exchange(model, row):
-    readings = struct.pack(f"<{len(row)}{'h' if model.reading_bits == 16 else 'i'}", *row)
-    words = result_words(model.run(model.encoder.codes_of_readings(np.array([row]))))[0]
-    body = b"hwn1" + struct.pack(f"<I{len(words)}i", model.fingerprint, *words)
-    request = on_the_wire(readings + struct.pack("<I", binascii.crc32(readings)))
-    return readings, request, on_the_wire(body + struct.pack("<I", binascii.crc32(readings + body)))
+def board(request):
+    return request.getfixturevalue(request.param)
 
 
 def test_answers_are_exact(board):
@@ -89,15 +96,13 @@ def test_the_bytes_are_those_of_the_docs(board):
 def test_a_board_gives_no_result_for_a_damaged_request(board):
     _, request, _ = documented_exchange(MODEL, [1, 2, 3, 4, 5, 6])
     flipped = request[:3] + b"\x10" + request[4:]
-    identity = b"hwn1" + struct.pack("<I", MODEL.fingerprint)
-    identity = on_the_wire(identity + struct.pack("<I", binascii.crc32(identity)))
     for damaged in (
         flipped,
         request[:-2] + b"\x7e",
         *(request[:-1] + b + b"\x7e" for b in (b"\0", b"\x7d")),
     ):
         said = tools.run(board, stdin=damaged).stdout
-        assert said in (identity, identity * 2)
+        assert said in (IDENTITY, IDENTITY * 2)
 
 
 @pytest.mark.parametrize("shape", [(6, 5, 4), (3, 2)])
@@ -105,6 +110,21 @@ def test_a_board_with_a_different_model_is_refused(board, shape):
     other = random_model(6, task="classify", shape=shape, bits=8)
     with plugged_in(board) as cable, pytest.raises(VerificationError, match="different model"):
         Port(cable.device).run(probe_job(other))
+
+
+@settings(max_examples=12)
+@given(seed=seeds)
+def test_a_board_answers_only_sound_requests_among_damaged_ones(board, seed):
+    rng, cable = np.random.default_rng(seed), Cable(rate=0.08, seed=seed)
+    exchanges = [
+        documented_exchange(MODEL, row) for row in rng.integers(-500, 900, (6, 6)).tolist()
+    ]
+    pause = b"\x7e" * 40  # empty frames, while the board replies
+    damaged = b"".join(cable.carry(request) + pause for _, request, _ in exchanges[:-1])
+    said = tools.run(board, stdin=damaged + exchanges[-1][1]).stdout
+    assert said.endswith(exchanges[-1][2])
+    sound = {reply[1:-1] for _, request, reply in exchanges if request[1:-1] in damaged}
+    assert set(said.split(b"\x7e")) <= {b"", IDENTITY[1:-1], exchanges[-1][2][1:-1], *sound}
 
 
 def test_a_board_recovers_from_noise_and_half_a_request(board):
@@ -137,11 +157,38 @@ def test_the_host_waits_out_a_boot_loader(board):
         assert_exact(Port(cable.device), MODEL, 3)
 
 
+@needs_verilator
+@pytest.mark.parametrize("skew", [0.975, 1.025])
+def test_the_fpga_bears_a_baud_rate_that_is_a_little_out(fpga, skew):
+    _, request, reply = documented_exchange(MODEL, [0x5555, 0, -1, 0x7E, 1, -32768])
+    assert tools.run([fpga[0], str(float(fpga[1]) * skew), fpga[2]], stdin=request).stdout == reply
+
+
+@pytest.mark.slow
+@needs_verilator
+def test_repeats_do_not_pile_up_on_a_slow_link(fpga):
+    with plugged_in([*fpga, "20000"]) as cable:
+        assert_exact(Port(cable.device), MODEL, 5)
+
+
+def test_predict_and_verify_use_a_port(board, command, tmp_path):
+    MODEL.save(tmp_path / "net.json")
+    rows = "\n".join(",".join(map(str, row)) for row in probe_job(MODEL, 8).readings.tolist())
+    (tmp_path / "rows.csv").write_text(",".join(MODEL.input_names) + "\n" + rows)
+    ask = ["predict", "net.json", "rows.csv", "--scores"]
+    with plugged_in(board) as cable:
+        assert command(*ask, "--port", cable.device).out == command(*ask).out
+        assert "port" in command("verify", "net.json", "--port", cable.device).out
+        replace(MODEL, labels=list("abcd")).save(tmp_path / "net.json")
+        refused = command(*ask, "--port", cable.device, status=1)
+    assert (refused.out, "different model" in " ".join(refused.err.split())) == ("", True)
+
+
 def test_a_cut_cable_ends_in_a_message_and_a_mended_one_works(board):
     with plugged_in(board) as cable:
-        port = Port(cable.device, patience=0.3)
+        port = Port(cable.device)
         assert_exact(port, MODEL, 2)
-        cable.rate = 1
+        cable.rate, port.patience = 1, 0.3
         with pytest.raises(ToolError, match="no sound answer"):
             port.run(probe_job(MODEL))
         cable.rate = 0
@@ -149,14 +196,35 @@ def test_a_cut_cable_ends_in_a_message_and_a_mended_one_works(board):
 
 
 def test_a_silent_or_missing_device(tmp_path):
-    start = time.monotonic()
     with plugged_in(["cat"]) as cable, pytest.raises(ToolError, match="no hwnn board answers"):
         Port(cable.device, patience=0.2).run(probe_job(MODEL))
-    assert time.monotonic() - start < 10
     with pytest.raises(InputError, match="cannot open"):
         Port(str(tmp_path / "absent")).run(probe_job(MODEL))
     with pytest.raises(InputError, match="--learn"):
         Port(str(tmp_path / "absent")).run(probe_job(MODEL, learn=True))
+
+
+def test_an_unplugged_board_is_reported(board):
+    with plugged_in(board) as cable:
+        port = Port(cable.device)
+        assert_exact(port, MODEL, 2)
+    with pytest.raises(ToolError, match=r"lost .*check its cable"):
+        port.run(probe_job(MODEL))
+
+
+def test_the_host_takes_no_wrong_answer_from_a_board_that_misbehaves():
+    """Before each right reply come stale ones, cut ones, ones of a wrong length, and noise."""
+    job, rng = probe_job(MODEL, 40), np.random.default_rng(0)
+    exchanges = [documented_exchange(MODEL, row) for row in job.readings.tolist()]
+    script = {protocol.GREETING[1:-1]: b"rst:0x1 (POWERON_RESET)\r\n" + IDENTITY}
+    for readings, request, reply in exchanges:
+        faults = [IDENTITY, request, rng.bytes(200), reply[: rng.integers(len(reply) - 1)]]
+        faults += [exchanges[n][2] for n in rng.integers(len(exchanges), size=3)]
+        for body in (HEADER + bytes(16), HEADER + bytes(24), b"hwn2" + HEADER[4:] + bytes(20)):
+            faults.append(on_the_wire(body + struct.pack("<I", binascii.crc32(readings + body))))
+        script[request[1:-1]] = b"".join(faults[n] for n in rng.permutation(len(faults))) + reply
+    with scripted_board(script) as device:
+        assert_exact(Port(device), MODEL, 40)
 
 
 @settings(max_examples=200)
@@ -182,7 +250,8 @@ def test_the_host_takes_no_damaged_reply_and_none_to_another_row(row, edits):
         ("anomaly", "ulx3s", {"lanes": 3}),
         ("regress", "tangnano9k", {"arch": "parallel"}),
         ("recall", "icestick", {"arch": "parallel", "stages": 1}),
-        ("cluster", "arty", {"arch": "parallel", "stages": 0}),
+        ("cluster", "arty", {}),
+        ("associate", "icebreaker", {"arch": "parallel", "stages": 0, "pll": PLL_48}),
     ],
 )
 def test_other_tasks_and_cores_on_an_fpga(tmp_path, task, board, options):

@@ -1,5 +1,6 @@
 // Joins a Verilated top level's UART pins to standard input and output; LEDs go to standard error.
-// Arguments: clock cycles per bit, and the idle cycles after which it waits for more input.
+// Arguments: clock cycles per bit, the idle cycles after which it waits for more input, and
+// optionally the microseconds of real time that each byte takes to arrive.
 #include <poll.h>
 #include <unistd.h>
 
@@ -8,7 +9,7 @@
 
 #include "Vtop.h"
 
-int main(int, char **argv) {
+int main(int count, char **argv) {
   const double per_bit = atof(argv[1]);
   const long patience = atol(argv[2]);
   Vtop top;
@@ -24,6 +25,7 @@ int main(int, char **argv) {
         if (read(0, &byte, 1) == 1) {
           sending = 0x200 | byte << 1;
           sent_at = now;
+          if (count > 3) usleep(atol(argv[3]));
         } else if (idle) {
           return 0;
         }

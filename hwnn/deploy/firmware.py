@@ -6,7 +6,7 @@ from pathlib import Path
 from hwnn import c, tools
 from hwnn.board import Microcontroller
 from hwnn.deploy import arduino
-from hwnn.deploy.resources import Fit, microcontroller_fit, server_stack_bytes
+from hwnn.deploy.resources import Fit, microcontroller_fit, stack_bytes
 from hwnn.deploy.workshop import Product, Workshop
 from hwnn.errors import ToolError
 from hwnn.model import Model
@@ -73,5 +73,5 @@ def _measure(shop: Workshop, model: Model, board: Microcontroller, options: Opti
     sizes = re.search(r"(?s)Sketch uses (\d+).*variables use (\d+)", shop.log("arduino-builder"))
     if sizes is None:
         return None
-    stack = c.cost(model, options).ram + server_stack_bytes(model)
+    stack = stack_bytes(model, c.cost(model, options))
     return microcontroller_fit(options, board, flash=int(sizes[1]), ram=int(sizes[2]) + stack)

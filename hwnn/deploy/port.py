@@ -34,7 +34,7 @@ class Port(Engine):
     needs = ("pyserial",)
 
     def __init__(self, device: str, *, patience: float = 10) -> None:
-        self._device, self._patience = str(device), patience
+        self._device, self.patience = str(device), patience
         self._line: Any = None
         self._unread = b""
         self._round_trip = self._timeout = self._heard = 0.0
@@ -74,7 +74,7 @@ class Port(Engine):
                 self._device,
                 protocol.BAUD,
                 timeout=_QUIET_SECONDS / 3,
-                write_timeout=self._patience,
+                write_timeout=self.patience,
                 exclusive=True,
             )
         except (OSError, ValueError) as error:
@@ -84,7 +84,7 @@ class Port(Engine):
             ) from None
         weights = sum(layer.weights.size for layer in model.layers) * max(model.max_steps, 1)
         self._expect(_wire_seconds(model) + weights * _SECONDS_PER_WEIGHT)
-        silence, give_up = _BOOT_SECONDS, time.monotonic() + self._patience
+        silence, give_up = _BOOT_SECONDS, time.monotonic() + self.patience
         while time.monotonic() < give_up:
             self._line.write(protocol.GREETING)
             for frame in self._frames(silence, give_up):
@@ -102,7 +102,7 @@ class Port(Engine):
         Every few tries, this therefore waits until the line has been silent for a whole timeout.
         """
         request = protocol.request(readings)
-        give_up = time.monotonic() + self._patience + 3 * self._round_trip
+        give_up = time.monotonic() + self.patience + 3 * self._round_trip
         for turn in cycle(range(_TRIES_IN_A_RUN)):
             if (sent := time.monotonic()) > give_up:
                 break
@@ -114,10 +114,10 @@ class Port(Engine):
                     if turn == 0:  # or else it may answer an earlier try
                         self._expect(time.monotonic() - sent)
                     return reply.words
-            if self._heard < sent and self._timeout < self._patience / 4:
+            if self._heard < sent and self._timeout < self.patience / 4:
                 self._timeout *= 2
         raise ToolError(
-            f"{self._device} gave no sound answer in {self._patience:g} s; "
+            f"{self._device} gave no sound answer in {self.patience:g} s; "
             "check its cable and power, and try again"
         )
 

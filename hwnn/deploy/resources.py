@@ -6,6 +6,8 @@ from typing import Any
 
 from hwnn import c
 from hwnn.board import Board, BoardLike, Fpga, Microcontroller, load_board
+from hwnn.c.plan import Plan
+from hwnn.c.tables import shared_tables
 from hwnn.deploy import protocol
 from hwnn.errors import DoesNotFit, InputError
 from hwnn.model import Model
@@ -15,9 +17,12 @@ FLASH, RAM = "bytes of flash", "bytes of RAM"
 CELLS, BLOCK_RAMS, DSPS = "logic cells", "block RAMs", "DSP blocks"
 
 # The serial server's own needs, beyond the model's and the Arduino core's.
-_SERVER_FLASH = 1_000
-_SERVER_VARIABLES = 20
+_SERVER_FLASH = 780
+_BLINKING_FLASH = 380
+_SERVER_VARIABLES = 16
 _SERVER_STACK = 50  # with a serial interrupt on top
+# What the other examples need to print a result.
+_INTEGER_PRINTING_STACK, _FLOAT_PRINTING_STACK = 45, 60
 # The serial link's needs: a fixed part, and a share of a cell for each bit that it can send.
 _LINK_CELLS = 330
 _CELLS_PER_RESULT_BIT = 0.8
@@ -87,9 +92,9 @@ def fits(model: Model, options: Options) -> Fit:
     board = board_of(options)
     if isinstance(board, Microcontroller):
         cost = c.cost(model, options)
-        flash = cost.flash + board.runtime_flash + _SERVER_FLASH
+        flash = cost.flash + board.runtime_flash + _server_flash(model, options)
         ram = board.runtime_ram + _variable_bytes(model, options)
-        ram += cost.ram + server_stack_bytes(model)
+        ram += stack_bytes(model, cost)
         return microcontroller_fit(options, board, flash=flash, ram=ram)
 
     from hwnn import hdl
@@ -146,9 +151,17 @@ def _smallest_core(model: Model, one_lane: Options, board: Fpga) -> Options:
     return chosen
 
 
-def server_stack_bytes(model: Model) -> int:
-    """What the serial server puts on the stack, beneath the model's own needs."""
-    return _SERVER_STACK + 4 * model.n_outputs
+def stack_bytes(model: Model, cost: c.Cost) -> int:
+    """The deepest stack of the serial server, or of any other example."""
+    printing = _FLOAT_PRINTING_STACK if model.largest_answer is None else _INTEGER_PRINTING_STACK
+    sample = 4 * len(model.inputs) * (model.window > 1)
+    return _SERVER_STACK + 4 * model.n_outputs + sample + max(cost.ram, printing)
+
+
+def _server_flash(model: Model, options: Options) -> int:
+    tables = shared_tables(Plan(model, options))
+    encoding = sum(tables[name].size for name in ("lowest", "span", "dropped_bits"))
+    return _SERVER_FLASH + encoding + _BLINKING_FLASH * (model.largest_answer is not None)
 
 
 def _variable_bytes(model: Model, options: Options) -> int:
