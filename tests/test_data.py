@@ -124,6 +124,8 @@ FAULTS = {
     "has 2 columns named 'a'": "a,a,kind\n1,2,x\n3,4,y\n",
     "has no header.*number, from 1 to 3": BODY,
     "only one class": "a,kind\n1,x\n2,x\n",
+    "line 2, column 'a': 'ERR' is not a number": "a,b,kind\nERR,ERR,x\n1,2,x\n3,4,y\n",
+    "line 2 holds name:value pairs": "a:1,kind:2\na:3,kind:4\n",
     "is empty": "\n,,\n",
     "no rows": HEADER,
     "line 4, column 'kind': 'oops' is not a number": "a,kind\n1,0.5\n2,1.5\n3,oops\n",
@@ -194,6 +196,15 @@ def test_rows_are_matched_by_name():
     assert read_rows(path, model_of("heat", "air pressure")).X.tolist() == [[2, 1], [4, 3]]
     with pytest.raises(hwnn.InputError, match="no column 'wind'"):
         read_rows(path, model_of("heat", "wind"))
+
+
+def test_boot_messages_do_not_choose_the_separator():
+    text = "ets Jun 8 2016\nrst:0x1,boot:0x13\nSample rate = 119.00 Hz\n\na,b\n1,2\n3,4\n"
+    assert read(text, (), task="anomaly").X.tolist() == [[1, 2], [3, 4]]
+
+
+def test_wavelengths_can_be_names():
+    assert read_rows(saved("410,400\n1,2\n"), model_of("400", "410")).X.tolist() == [[2, 1]]
 
 
 def test_unnamed_inputs_take_the_columns_in_order_or_not_at_all():

@@ -50,7 +50,7 @@ def find_layout(head: Sequence[Row], hints: Collection[str], place: str) -> Layo
         _check_above(header, [row for row in rows if row.line < header.line], numeric, place)
         body = [row for row in rows if row.line > header.line]
         first_line = header.line + 1
-        if len(body) > 1 and _holds_units(body[0], header, numeric):
+        if len(body) > 1 and _holds_units(body, header, numeric):
             warn(f"{place} {body[0].line} holds no numbers, so it is taken for units and skipped")
             first_line = body.pop(0).line + 1
         names = _names(header.cells)
@@ -121,13 +121,14 @@ def _numeric_columns(rows: Sequence[Row]) -> set[int]:
 
 def _header_by_names(head: Sequence[Row], hints: Collection[str]) -> Row | None:
     wanted = set(map(fold, hints))
-    words = {name for name in wanted if not is_numeric(name)}
+    numerals = set(filter(is_numeric, wanted))
 
     def merit(row: Row) -> tuple[int, int]:
         names = set(map(fold, _names(row.cells)))
         # Names may be numbers, such as wavelengths, but one or two could match a row by chance.
         found = wanted & names
-        return len(found) if found & words or len(found) == len(wanted) > 2 else 0, len(names)
+        sure = found - numerals or (found == numerals and (len(found) > 2 or row is head[0]))
+        return len(found) if sure else 0, len(names)
 
     best = max(head, key=merit)
     return best if merit(best)[0] else None
@@ -180,11 +181,13 @@ def _is_title(row: Row, numeric: set[int]) -> bool:
     return not _numbers(row) and not gaps
 
 
-def _holds_units(row: Row, header: Row, numeric: set[int]) -> bool:
+def _holds_units(body: Sequence[Row], header: Row, numeric: set[int]) -> bool:
+    row, below = body[0], {cell for row in body[1:] for cell in enumerate(row.cells) if cell[1]}
     return (
         row.line == header.line + 1
         and row.cells != header.cells
         and not _numbers(row) & numeric
+        and below.isdisjoint(enumerate(row.cells))  # A label marks a row of failed readings.
         and len(_words(row) & numeric) > 1
     )
 
@@ -196,7 +199,9 @@ def _check_above(header: Row, above: Sequence[Row], numeric: set[int], place: st
             if any(map(is_numeric, header.cells)) or len(numeric) == 1:
                 cause = "holds text among the numbers; correct it or delete the row"
             else:
-                cause = f"holds names, but {row.line} above it holds readings; move or delete one"
+                cause = (
+                    "holds text, but a row above it holds readings; move it to the top or delete it"
+                )
             raise InputError(f"{place} {header.line} ({header.cells[0]!r:.40}) {cause}")
 
 

@@ -121,7 +121,8 @@ def _sample(lines: Sequence[str]) -> Sequence[str]:
 
 def _separator(sample: Sequence[str]) -> str:
     """The separator that leaves the most digits in cells that are numbers."""
-    lines = [line for line in sample if line.strip(" \t,;")][-20:] or sample
+    lines = [line for line in sample if line.strip(" \t,;")] or sample
+    lines = lines[-min(len(lines) // 2 + 1, 20) :]  # Titles and boot messages come first.
     scores = {separator: _score(lines, separator) for separator in "\t;,|"}
     best = max(scores, key=scores.__getitem__)
     spaces = _score([" ".join(line.split()) for line in lines], " ")
@@ -133,7 +134,7 @@ def _separator(sample: Sequence[str]) -> str:
 def _aligned(lines: Sequence[str]) -> bool:
     """Whether any commas can only be decimal marks between numbers that spaces separate."""
     cells = lines[-1].split()
-    return all(is_numeric(cell) for cell in cells if re.search("[,;|]", cell))
+    return len(cells) > 1 and all(is_numeric(cell) for cell in cells if re.search("[,;|]", cell))
 
 
 def _score(lines: Sequence[str], separator: str) -> tuple[int, int]:

@@ -17,6 +17,7 @@ from hwnn.data.sources import Chunk, Row, SheetSource, TextSource
 from hwnn.errors import InputError, warn
 from hwnn.model.columns import fold
 
+_PLOTTER_CELL = re.compile(r"[A-Za-z_][\w ]*: ?-?[\d.]+")
 _Part = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]
 
 
@@ -53,6 +54,11 @@ class Table:
             raise InputError(f"{source.name} is empty; give a table with a row for each example")
         widest = max(len(row.cells) for row in source.head)
         limits.check(widest, limits.COLUMNS + 1024, f"columns in {source.name}", "use fewer")
+        if all(map(_PLOTTER_CELL.fullmatch, filter(None, source.head[-1].cells))):
+            raise InputError(
+                f"{source.name}, {source.unit} {source.head[-1].line} holds name:value pairs, as "
+                "for the Serial Plotter; print the names once, and then only the values"
+            )
         self.name = source.name
         self.layout = find_layout(source.head, hints, f"{source.name}, {source.unit}")
         self.unit = source.unit
