@@ -20,7 +20,7 @@ from hwnn.model import Ints, Model
 from hwnn.options import Options
 
 # The memory map is roomier than any chip's. `hwnn info` says whether a model fits a board.
-_RETURN, _FLASH, _RAM, _STACK_TOP = 0x0, 0x1000, 0x2000_0000, 0x2100_0000
+_RETURN, _FLASH, _RAM, _STACK_TOP = 0x1800, 0x2000, 0x2000_0000, 0x2100_0000
 _INPUT, _OUTPUT = 0x6000_0000, 0x8000_0000
 _PAGE = 0x1000
 _PAINT = b"\xa5"
@@ -34,7 +34,7 @@ SECTIONS {{
 """
 
 # The first word of the output counts the bytes that follow it.
-_PLATFORM = f"""\
+PLATFORM = f"""\
 #define BEGIN()
 #define START()
 #define STOP()
@@ -67,9 +67,13 @@ class Processor:
         model = getattr(self.names, f"UC_CPU_ARM_{cpu.upper().replace('-', '_')}")
         self.core = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB, model)
         self.entry, self.flash = _entry_and_flash(elf)
-        self.core.mem_map(_RETURN, _whole_pages(_FLASH + len(self.flash)))
+        self.count = 0
+        """Instructions run since `start_counting`."""
+        # The first page is left out, so that a null pointer faults.
+        read_only = unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC
+        self.core.mem_map(_PAGE, _whole_pages(_FLASH - _PAGE + len(self.flash)), read_only)
         self.core.mem_write(_FLASH, self.flash)
-        self.core.mem_map(_RAM, _STACK_TOP - _RAM, unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE)
+        self.buffer(_RAM, _STACK_TOP - _RAM)
 
     def buffer(self, address: int, size: int) -> int:
         """Make room that ends where memory does, so that a read past it faults. Gives its start."""
@@ -78,10 +82,12 @@ class Processor:
         return address + room - size
 
     def call(self, *arguments: int) -> int:
-        for number, value in enumerate(arguments):
-            self.core.reg_write(self.names.UC_ARM_REG_R0 + number, value)
-        self.core.reg_write(self.names.UC_ARM_REG_SP, _STACK_TOP)
-        self.core.reg_write(self.names.UC_ARM_REG_LR, _RETURN | 1)
+        """Run the program's entry, which must keep to the procedure call standard."""
+        kept = {self.names.UC_ARM_REG_R0 + n: 0x0BAD_0000 + n for n in range(4, 12)}
+        kept[self.names.UC_ARM_REG_SP] = _STACK_TOP
+        given = {self.names.UC_ARM_REG_R0 + n: value for n, value in enumerate(arguments)}
+        for register, value in {**kept, **given, self.names.UC_ARM_REG_LR: _RETURN | 1}.items():
+            self.core.reg_write(register, value)
         try:
             self.core.emu_start(self.entry | 1, _RETURN)
         except self.unicorn.UcError as error:
@@ -89,20 +95,24 @@ class Processor:
             raise VerificationError(
                 f"the simulated Cortex-M faulted at {place:#x}: {error}"
             ) from None
+        if any(self.core.reg_read(register) != value for register, value in kept.items()):
+            raise VerificationError("on the simulated Cortex-M, a call lost its caller's registers")
         return int(self.core.reg_read(self.names.UC_ARM_REG_R0))
+
+    def start_counting(self) -> None:
+        lengths: dict[tuple[int, int], int] = {}
+
+        def on_block(_core: Any, address: int, size: int, _data: None) -> None:
+            if (address, size) not in lengths:
+                start = address - _FLASH
+                lengths[address, size] = _instructions(self.flash[start : start + size])
+            self.count += lengths[address, size]
+
+        self.core.hook_add(self.unicorn.UC_HOOK_BLOCK, on_block)
 
     def measure(self, rows: NDArray[Any], output_bytes: int) -> Measurement:
         """Call the program on each row, as `entry(row, output)`."""
-        lengths: dict[int, int] = {}
-        count = 0
-
-        def on_block(_core: Any, address: int, size: int, _data: None) -> None:
-            nonlocal count
-            if address not in lengths:
-                lengths[address] = _instructions(self.flash[address - _FLASH :][:size])
-            count += lengths[address]
-
-        self.core.hook_add(self.unicorn.UC_HOOK_BLOCK, on_block)
+        self.start_counting()
         places = self.buffer(_INPUT, rows[:1].nbytes), self.buffer(_OUTPUT, output_bytes)
         depth = (_STACK_TOP - _RAM) // 16
         self.core.mem_write(_STACK_TOP - depth, _PAINT * depth)
@@ -110,9 +120,18 @@ class Processor:
         for row in rows:
             self.core.mem_write(places[0], row.tobytes())
             answers.append(self.call(*places))
-            totals.append(count)
+            totals.append(self.count)
         used = len(self.core.mem_read(_STACK_TOP - depth, depth).lstrip(_PAINT))
         return Measurement(len(self.flash), used + -used % 4, np.diff(totals), np.array(answers))
+
+    def serve(self, requests: bytes, most_reply_bytes: int) -> bytes:
+        """Run a program that reads and writes through `PLATFORM`."""
+        self.buffer(_INPUT, _whole_pages(len(requests)))
+        self.buffer(_OUTPUT, _whole_pages(4 + most_reply_bytes))
+        self.core.mem_write(_INPUT, requests)
+        self.call()
+        size = int.from_bytes(self.core.mem_read(_OUTPUT, 4), "little")
+        return bytes(self.core.mem_read(_OUTPUT + 4, size))
 
 
 class Cortex(Engine):
@@ -120,56 +139,44 @@ class Cortex(Engine):
     needs = ("arm-none-eabi-gcc", "unicorn")
     unit = "instructions"
 
-    def __init__(self, flags: Sequence[str] = ("-Os",)) -> None:
-        self._flags = flags
+    def __init__(self, flags: Sequence[str] = ("-Os",), cpu: str = "") -> None:
+        """`cpu` names another core to build for and to simulate, such as cortex-m7."""
+        self._flags, self._cpu = flags, cpu or self.name
 
     def rows_per_second(self, model: Model, options: Options) -> float:
-        return 2e6 / (sum(layer.weights.size for layer in model.layers) + 50 * model.n_inputs)
+        work = sum(layer.weights.size for layer in model.layers) * max(model.max_steps, 1)
+        return 2e6 / (work + 20 * model.n_inputs + 500)
 
     def run(self, job: Job) -> Result:
-        requests = harness.requests(job)
         last = job.model.layers[-1]
         rows = len(job.readings) + (0 if job.floats is None else len(job.floats))
         with TemporaryDirectory(prefix="hwnn-") as folder:
-            source = harness.write_program(job, Path(folder), _PLATFORM)
-            processor = self.load(source, "main")
+            source = harness.write_program(job, Path(folder), PLATFORM)
+            processor = self.load([source], "main")
             counts = self.measure(job, Path(folder)).instructions
-        processor.buffer(_INPUT, _whole_pages(len(requests)))
-        processor.buffer(_OUTPUT, 4 * (rows + last.inputs + 2) * (last.neurons + 4))
-        processor.core.mem_write(_INPUT, requests)
-        processor.call()
-        size = int.from_bytes(processor.core.mem_read(_OUTPUT, 4), "little")
-        replies = bytes(processor.core.mem_read(_OUTPUT + 4, size))
-        return harness.result(self.name, job, replies, counts)
+        most = 4 * (rows + last.inputs + 2) * (last.neurons + 4)
+        return harness.result(self.name, job, processor.serve(harness.requests(job), most), counts)
 
     def measure(self, job: Job, folder: Path) -> Measurement:
         """The call that hwnn's stated costs are for, linked alone. `folder` holds the header."""
         plan, net = Plan(job.model, job.options), job.options.name
-        call = (
-            f"{net}_run(codes, scores, 0)" if plan.needs_scores else f"{net}_predict_codes(codes)"
-        )
-        write_file(
-            folder / "timed.c",
-            f'#include "{net}.h"\n'
-            f'int timed(const {net}_code_t *codes, int32_t *scores) __asm__("timed");\n'
-            f"int timed(const {net}_code_t *codes, int32_t *scores)\n"
-            f"{{ (void)scores; return {call}; }}\n",
-        )
+        call = f"{net}_run(row, scores, 0)" if plan.needs_scores else f"{net}_predict_codes(row)"
         codes = job.codes.astype(f"<u{plan.stages[0].input_bytes}")
-        return self.load(folder / "timed.c", "timed").measure(codes, 4 * job.model.n_outputs)
+        source = write_caller(folder, net, f"{net}_code_t", call)
+        return self.load([source], "timed").measure(codes, 4 * job.model.n_outputs)
 
-    def load(self, source: Path, entry: str) -> Processor:
+    def load(self, sources: Sequence[Path], entry: str) -> Processor:
         """Build a program that starts at the function `entry`, with no start-up code."""
-        script, elf = source.with_suffix(".ld"), source.with_suffix(".elf")
+        script, elf = sources[0].with_suffix(".ld"), sources[0].with_suffix(".elf")
         write_file(script, _LINKER_SCRIPT)
-        compiler = [tools.require("arm-none-eabi-gcc"), f"-mcpu={self.name}", "-mthumb"]
+        compiler = [tools.require("arm-none-eabi-gcc"), f"-mcpu={self._cpu}", "-mthumb"]
         sections = ["-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"]
         linking = ["-nostdlib", "-T", script.name, f"-Wl,-e,{entry},-u,{entry}", "-lc", "-lgcc"]
+        names = [source.name for source in sources]
         tools.run(
-            [*compiler, *self._flags, *sections, source.name, *linking, "-o", elf.name],
-            cwd=source.parent,
+            [*compiler, *self._flags, *sections, *names, *linking, "-o", elf.name], cwd=elf.parent
         )
-        return Processor(self.name, elf.read_bytes())
+        return Processor(self._cpu, elf.read_bytes())
 
 
 class CortexM0(Cortex):
@@ -178,6 +185,17 @@ class CortexM0(Cortex):
 
 class CortexM4(Cortex):
     name = "cortex-m4"
+
+
+def write_caller(folder: Path, name: str, item: str, call: str) -> Path:
+    """A file with one function, `timed(row, scores)`, for `Processor.measure`."""
+    signature = f"int timed(const {item} *row, int32_t *scores)"
+    write_file(
+        folder / "timed.c",
+        f'#include "{name}.h"\n{signature} __asm__("timed");\n'
+        f"{signature} {{ (void)scores; return {call}; }}\n",
+    )
+    return folder / "timed.c"
 
 
 def _whole_pages(size: int) -> int:

@@ -1,0 +1,80 @@
+"""A family of Cortex-M cores as a target of the header."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from hwnn.board import Microcontroller
+from hwnn.c.arm.code import Code
+from hwnn.c.arm.network import Network, network
+from hwnn.c.arm.thumb import Thumb
+from hwnn.c.packing import hex_lines
+from hwnn.c.plan import Plan
+from hwnn.c.target import Cost, Target, render
+from hwnn.model import Ints
+
+# GCC before 6 cannot mix Thumb syntaxes. Position-independent code may keep its base in r9, where
+# an interrupt handler would expect it.
+GUARD = (
+    "defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M' && defined(__ARMEL__) \\\n"
+    "    && defined(__GNUC__) && (__GNUC__ >= 6 || defined(__clang__) || defined(__thumb2__)) \\\n"
+    "    && !defined(__PIC__) && !defined(__ARM_RWPI) && !defined(HWNN_PORTABLE)"
+)
+_USUAL_FLASH = 128 * 1024
+"""What kernels are chosen for, unless a board of this family is named."""
+_SKETCH_FLASH = 16 * 1024
+_LINE = 84
+
+
+@dataclass(kw_only=True)
+class Cortex(Target):
+    title: str
+    guard: str
+    rank: int
+    chips: tuple[str, ...]
+    core: type[Thumb]
+
+    def code(self, plan: Plan) -> str:
+        code = self._network(plan).code
+        listing = list(_listing(code))
+        return render(
+            "c_arm.h.j2",
+            plan,
+            listing=listing,
+            # The tag keeps two different models of one name apart in a program.
+            tag=f"{zlib.crc32(''.join(listing).encode()):08x}",
+            words=sum(words.count for words in code.tables),
+            tables=[(words.title, hex_lines(words.values())) for words in code.tables],
+            has_dsp=self.core.has_pairs,
+        )
+
+    def cost(self, plan: Plan, chip: str, codes: Ints | None) -> Cost:
+        built, call = self._network(plan), self.core.call_instructions
+        return Cost(
+            flash=built.code.flash + self.core.call_bytes,
+            ram=built.stack + self.core.call_stack,
+            cycles=built.worst + call,
+            mean_cycles=None if codes is None else float(built.instructions(codes).mean()) + call,
+            unit="instructions",
+            kernels=tuple(choice.kernel.title for choice in built.choices),
+        )
+
+    def _network(self, plan: Plan) -> Network:
+        board, flash = plan.options.board, _USUAL_FLASH
+        if isinstance(board, Microcontroller) and board.chip in self.chips:
+            flash = board.flash - board.runtime_flash - _SKETCH_FLASH
+        return network(self.core, plan, flash)
+
+
+def _listing(code: Code) -> Iterator[str]:
+    """Lines of C: comments, and string literals of several instructions each."""
+    pending = ""
+    for line in [*code.lines, "end:"]:
+        is_comment, is_label = line.startswith("/*"), line.endswith(":")
+        if pending and (is_comment or is_label or len(pending) + len(line) > _LINE):
+            yield f'"{pending}\\n"'
+            pending = ""
+        if is_comment:
+            yield line
+        else:
+            pending += line if not pending else f" {line}" if pending[-1] == ":" else f"; {line}"
