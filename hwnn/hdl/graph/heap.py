@@ -20,7 +20,7 @@ from hwnn.hdl.graph import delays
 from hwnn.hdl.graph.circuit import BOTH, LUT_INPUTS, Add, Bits, Circuit, Word, inverse
 from hwnn.model import signed_bits
 
-_INVERTER = 0.7
+_INVERTER = 0.9
 """In cells. It may serve later neurons too."""
 _PLANS_KEPT = 4
 

@@ -90,6 +90,7 @@ def _layers(
         name = f"{prefix}layer{number}"
         terms = products(circuit, f"{name}_shared", words, sums.weights)
         words = [_neuron(circuit, f"{name}_n{n}", sums, n, own) for n, own in enumerate(terms)]
+        words = [words[first] for first in sums.firsts]
     return words
 
 
@@ -103,6 +104,8 @@ class _Sums(NamedTuple):
     high: Ints
     least: Ints
     most: Ints
+    firsts: list[int]
+    """For each neuron, the first that is just like it."""
 
 
 def _live_sums(layers: Sequence[Layer], codes: list[Word]) -> list[_Sums]:
@@ -115,15 +118,19 @@ def _live_sums(layers: Sequence[Layer], codes: list[Word]) -> list[_Sums]:
         bias = layer.bias + layer.weights @ (least * fixed)
         least, most = layer.activate(low), layer.activate(high)
         weights = layer.weights * ~fixed * (least != most)[:, None]
-        found.append(_Sums(layer, weights, bias, low, high, least, most))
+        seen: dict[bytes, int] = {}
+        rows = np.column_stack([weights, bias, layer.shift, least])
+        firsts = [seen.setdefault(row.tobytes(), n) for n, row in enumerate(rows)]
+        found.append(_Sums(layer, weights, bias, low, high, least, most, firsts))
     for earlier, later in reversed(list(pairwise(found))):
-        earlier.weights[~later.weights.any(axis=0)] = 0
+        heard = np.isin(range(len(earlier.firsts)), np.compress(later.weights.any(axis=0), earlier.firsts))
+        earlier.weights[~heard] = 0
     return found
 
 
 def _neuron(circuit: Circuit, name: str, sums: _Sums, n: int, terms: list[Word]) -> Word:
     layer = sums.layer
-    bias, low, high, least, most = (int(values[n]) for values in sums[2:])
+    bias, low, high, least, most = (int(values[n]) for values in sums[2:7])
     if not terms:
         return Word([], least, least, least)
     if layer.top is None:

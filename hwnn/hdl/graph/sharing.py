@@ -12,8 +12,11 @@ from hwnn.model import Ints
 # Pairs grow with the square of a neuron's terms, so a large layer is searched in blocks.
 _BLOCK_TERMS, _BLOCK_NEURONS = 400, 64
 
-# In cells: one bit less in a neuron's sum, the ends of a shared adder, and one inverter.
-_BIT, _ENDS, _INVERTER = 1.1, 2.0, 0.5
+# In cells, as tuned on a range of trained networks. A neuron needs about as many chains as its
+# tallest column has bits, so a pair is worth more the better its two words overlap.
+_OVERLAP, _ENDS, _INVERTER = 2.5, 1.0, 0.5
+_RIVAL = 0.03
+"""Of two equal pairs, the better is the one whose words have fewer other uses."""
 
 Pair = tuple[int, int, int, int]
 """Two words, how far left the second is shifted, and 1 if it is subtracted."""
@@ -24,6 +27,11 @@ def signed_digits(weights: Ints) -> Ints:
     size = np.abs(weights)
     places = np.arange(1, int(3 * size.max(initial=1)).bit_length())
     digits = ((3 * size)[..., None] >> places & 1) - (size[..., None] >> places & 1)
+    for place in reversed(range(len(places) - 2)):
+        # 2 + 1 has as few digits as 4 - 1, and a narrower sum.
+        three = digits[..., place : place + 3]
+        found = (three[..., 0] * three[..., 2] < 0) & (three[..., 1] == 0)
+        three[found] = three[found][:, 2:] * [1, 1, 0]
     return digits * np.sign(weights)[..., None]
 
 
@@ -68,7 +76,7 @@ class _Search:
             promised, pair = heappop(self.queue)
             places = self._places(pair)
             count = places.bit_count()
-            if count < 2:
+            if count < 2 or self._meets_itself(pair):
                 continue
             gain = self._gain(pair, count) - _INVERTER * self._inverters(pair)
             if gain >= -promised:
@@ -118,9 +126,21 @@ class _Search:
         return len(word.bits), word.high - word.low
 
     def _gain(self, pair: Pair, count: int) -> float:
-        (x_bits, x_span), (y_bits, y_span) = self.sizes[pair[0]], self.sizes[pair[1]]
-        saved = x_bits + y_bits - (x_span + (y_span << pair[2])).bit_length()
-        return saved * (count * _BIT - 1) - _ENDS if pair[2] < x_bits else 0
+        x, y, shift, _ = pair
+        (x_bits, x_span), (y_bits, y_span) = self.sizes[x], self.sizes[y]
+        width = (x_span + (y_span << shift)).bit_length()
+        overlap, saved = min(x_bits - shift, y_bits), x_bits + y_bits - width
+        if overlap < 1 or saved < 1:
+            return 0
+        rivals = self.uses[x].bit_count() + self.uses[y].bit_count() - 2 * count
+        each = saved + _OVERLAP * overlap / max(x_bits, y_bits)
+        return count * each - (width - shift + _ENDS) - _RIVAL * rivals
+
+    def _meets_itself(self, pair: Pair) -> bool:
+        """Whether one cell would take the same wire twice, which nextpnr may fail to route."""
+        x, y, shift, _ = pair
+        places = zip(self.words[x].bits[shift:], self.words[y].bits, strict=False)
+        return any(a >> 1 == b >> 1 > 0 for a, b in places)
 
     def _inverters(self, pair: Pair) -> int:
         x, y, shift, subtract = pair
