@@ -11,7 +11,7 @@ def cost(model: Model, options: Options) -> Cost:
     chosen = plan(model, options)
     places = _memories(chosen)
     path = chosen.path
-    tree = [path.arithmetic.products, *path.arithmetic.levels]
+    tree = chosen.tree
     cells = sum(term.bits for level in tree for term in level) + sum(x.cells for x in places)
     return Cost(
         cells=round(cells + 150 + path.score_bits * (model.n_outputs + 4)),

@@ -78,7 +78,7 @@ class Datapath:
             lanes=self.lanes,
             dsps=dsps * worthwhile,
             weight_bits=weight_bits,
-            input_top=input_top,
+            input_bits=input_top.bit_length(),
             fixed=not self.learner,
         )
 
@@ -87,9 +87,13 @@ class Datapath:
         return self.learner.weight_limit.bit_length() + 1 if self.learner else 0
 
     @property
+    def recalls(self) -> bool:
+        return self.model.task == "recall"
+
+    @property
     def keeps_codes(self) -> bool:
         """Whether each output is compared with the input in the same place."""
-        return self.model.task == "recall" or self.measures_distance
+        return self.recalls or self.measures_distance
 
     @property
     def measures_distance(self) -> bool:
@@ -100,11 +104,18 @@ class Datapath:
     @cached_property
     def channels(self) -> Table:
         """Each channel's encoding, or one for all if they are alike."""
-        lo, shift, top = np.array([(i.lo, i.shift, i.top) for i in self.model.inputs]).T
-        width = np.array([int(code).bit_length() for code in top])
-        columns = {"offset": -lo, **clamp_columns(shift, width, self.model.reading_bits)}
-        # Where tops are all ones, the clamp has done all there is to do.
-        if (top & (top + 1)).any():
+        encodings = np.array([(i.lo, i.shift, i.top) for i in self.model.inputs])
+        if not (self.keeps_codes or self.learner):
+            # A channel that no weight reads can have any encoding, so it gets one that is there.
+            used = self.layers[0].weights.any(axis=0).reshape(self.model.window, -1).any(axis=0)
+            encodings[~used] = encodings[used.argmax()]
+        lo, shift, top = encodings.T
+        width = np.frexp(top)[1].astype(np.int64)
+        # Where tops are all ones, one clamp does it all. Otherwise a second one follows.
+        ragged = (top & (top + 1)).any()
+        widths = np.full_like(width, width.max()) if ragged else width
+        columns = {"offset": -lo, **clamp_columns(shift, widths, self.model.reading_bits)}
+        if ragged:
             columns["top"] = top
         table = Table(columns)
         return table if table.width else Table({name: x[:1] for name, x in columns.items()})

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from amaranth.hdl import Const, Module, Mux, Signal, Value, signed
 
+from hwnn.hdl.serial import parts
 from hwnn.hdl.serial.datapath import Datapath
-from hwnn.hdl.serial.parts import delay, flags, read_table, register, shift_and_clamp, wire
+from hwnn.hdl.serial.parts import delay, ends, flags, incremented, register, wire
 from hwnn.hdl.serial.plan import Plan
 
 
@@ -20,48 +21,63 @@ class Write:
     side: Value
 
 
-def load(m: Module, plan: Plan, reading: Value, taken: Value) -> tuple[Write, Value]:
-    """The code of each reading that is taken, and whether the next reading ends its row."""
+@dataclass(frozen=True, kw_only=True)
+class Loading:
+    code: Write
+    ends_row: Value
+    """Whether the next reading is its row's last."""
+    awake: Value
+    """Low for the cycle after a reset, in which the first channel's encoding is fetched."""
+
+
+def load(m: Module, plan: Plan, reading: Value, taken: Value, free_side: Value) -> Loading:
     path, readings = plan.path, plan.path.model.n_inputs
     valid = flags(m, taken, path.input_stages, "loading")[-1]
-    code = reading if path.options.bare else _encode(m, path, reading, taken)
 
     base = plan.bases[0]
-    place = Signal(range(base + plan.spans[0] + 1), init=base, name="load_place")
+    places = range(base, base + plan.spans[0])
+    place = Signal(range(max(places.stop, 2)), init=base, name="load_place")
     bank = Signal(range(max(plan.banks, 2)), name="load_bank")
-    side = Signal(name="load_side")
-    last_place, last_bank = divmod(readings - 1, plan.banks)
-    written = wire(m, (place == base + last_place) & (bank == last_bank), "load_ends")
+    last_bank = ends(bank, range((readings - 1) % plan.banks + 1))
+    written = wire(m, ends(place, places) & last_bank, "load_ends")
     with m.If(valid):
-        wraps = bank == plan.banks - 1
-        m.d.sync += [bank.eq(Mux(wraps, 0, bank + 1)), place.eq(place + wraps)]
+        m.d.sync += bank.eq(incremented(bank))
+        with m.If(ends(bank, range(plan.banks))):
+            m.d.sync += [bank.eq(0), place.eq(incremented(place))]
         with m.If(written):
-            m.d.sync += [bank.eq(0), place.eq(base), side.eq(~side & plan.overlaps)]
+            m.d.sync += [bank.eq(0), place.eq(base)]
 
-    ends: Value = written
-    if path.input_stages:
-        ends = _count(m, "beat", readings, taken)[0] == readings - 1
-    return Write(valid=valid, value=code, place=place, bank=bank, side=side), ends
+    # A row's last codes are written after its start has changed the sides.
+    side = delay(m, free_side, path.input_stages, "load_side")
+    if path.options.bare:
+        code, ends_row, awake = reading, written, Const(1)
+    else:
+        awake = Signal(name="awake")
+        m.d.sync += awake.eq(1)
+        steps = wire(m, taken | ~awake, "next_reading")
+        beat = channel = _count(m, "next_beat", readings, steps)
+        if path.channels.depth != readings:
+            channel = _count(m, "next_channel", path.channels.depth, steps)
+        code, ends_row = _encode(m, path, reading, channel, steps), beat == 0
+    write = Write(valid=valid, value=code, place=place, bank=bank, side=side)
+    return Loading(code=write, ends_row=ends_row, awake=awake)
 
 
-def _count(m: Module, name: str, size: int, taken: Value) -> tuple[Value, Value]:
-    """The beats taken modulo `size`, now and in the next cycle."""
+def _count(m: Module, name: str, size: int, steps: Value) -> Value:
     if size == 1:
-        return Const(0), Const(0)
-    now = Signal(range(size), name=name)
-    soon = wire(m, Mux(taken & (now == size - 1), 0, now + taken), f"next_{name}", now.shape())
-    m.d.sync += now.eq(soon)
-    return now, soon
+        return Const(0)
+    counter = Signal(range(size), name=name)
+    with m.If(steps):
+        m.d.sync += counter.eq(Mux(ends(counter, range(size)), 0, incremented(counter)))
+    return counter
 
 
-def _encode(m: Module, path: Datapath, reading: Value, taken: Value) -> Value:
-    table = path.channels
-    _, channel = _count(m, "channel", table.depth, taken)
-    now = read_table(m, "channels", table, channel, path.chip)
+def _encode(m: Module, path: Datapath, reading: Value, channel: Value, steps: Value) -> Value:
+    now = parts.read_table(m, "channel", path.channels, channel, path.chip, steps)
     above = register(m, reading + now["offset"], "above_lo", signed(len(reading) + 1))
-    later = {name: delay(m, now[name], 1, name) for name in now if name != "offset"}
-    code = register(m, shift_and_clamp(above, later), "code")
+    later = {name: delay(m, now[name], 1, f"channel_{name}") for name in now if name != "offset"}
+    code = register(m, parts.shift_and_clamp(above, later), "code")
     if "top" not in later:
         return code
     top = delay(m, later["top"], 1, "code_top")
-    return Mux(code > top, top, code)
+    return wire(m, Mux(code > top, top, code), "clamped_code")

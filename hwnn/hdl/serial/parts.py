@@ -1,6 +1,7 @@
 """Small pieces of logic that the parts of the serial core share."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from amaranth.hdl import Cat, Const, Module, Mux, Shape, ShapeLike, Signal, Value
 from amaranth.lib.memory import Memory
@@ -8,6 +9,14 @@ from amaranth.lib.memory import Memory
 from hwnn.hdl.serial.storage import Chip, Place, Table, place_rom
 
 Fields = Mapping[str, Value]
+
+_MOST_BITS_WITHOUT_CARRY = 4
+
+
+def section(m: Module, name: str) -> Module:
+    """A submodule, which is a scope in a waveform and has a title in the Verilog."""
+    m.submodules[name] = inner = Module()
+    return inner
 
 
 def register(m: Module, value: Value, name: str, shape: ShapeLike | None = None) -> Signal:
@@ -32,8 +41,25 @@ def delay(m: Module, value: Value, cycles: int, name: str) -> Value:
 def flags(m: Module, flag: Value, cycles: int, name: str) -> list[Value]:
     """`flag` now and in each of the next cycles, unless there is a reset."""
     line = [flag, *(Signal(name=f"{name}_{cycle + 1}") for cycle in range(cycles))]
-    m.d.sync += [later.eq(earlier) for earlier, later in zip(line, line[1:], strict=False)]  # noqa: RUF007
+    m.d.sync += [later.eq(earlier) for earlier, later in pairwise(line)]
     return line
+
+
+def incremented(counter: Value) -> Value:
+    """`counter + 1`, wrapping. A few bits need no carry chain, and so can share their LUTs."""
+    if len(counter) > _MOST_BITS_WITHOUT_CARRY:
+        return (counter + 1)[: len(counter)]
+    return counter ^ Cat(counter[:bit].all() for bit in range(len(counter)))
+
+
+def ends(counter: Value, values: range) -> Value:
+    """Whether a counter that runs through `values` is at the last, from as few bits as can tell."""
+    last = values[-1]
+    # No smaller number has all of its ones, and the bits above those that change tell nothing.
+    mask = last & (2 ** (values[0] ^ last).bit_length() - 1)
+    if mask == 2 ** len(counter) - 1:
+        return counter == last
+    return (counter & mask) == mask if mask else Const(1)
 
 
 def lookup(values: Sequence[int], index: Value) -> Value:
@@ -52,13 +78,15 @@ def memory(m: Module, name: str, place: Place, shape: ShapeLike, init: Sequence[
     return made
 
 
-def read_table(m: Module, name: str, table: Table, address: Value, chip: Chip) -> Fields:
-    """The columns of the row that `address` pointed at a cycle ago."""
+def read_table(
+    m: Module, name: str, table: Table, address: Value, chip: Chip, enable: Value | None = None
+) -> Fields:
+    """The columns of the row that `address` pointed at a cycle ago, or when last enabled."""
     stored = iter(())
     if table.width:
         place = place_rom(chip, table.depth, table.width)
-        port = memory(m, name, place, table.width, table.words()).read_port()
-        m.d.comb += port.addr.eq(address)
+        port = memory(m, f"{name}_rom", place, table.width, table.words()).read_port()
+        m.d.comb += [port.addr.eq(address), port.en.eq(1 if enable is None else enable)]
         stored = iter(port.data)
     fields = {}
     for column, changing in table.stored.items():

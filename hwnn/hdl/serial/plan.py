@@ -6,6 +6,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from hwnn.hdl.serial.arithmetic import Term
 from hwnn.hdl.serial.datapath import Datapath, clamp_columns
 from hwnn.hdl.serial.schedule import Deal, Dense, Sparse
 from hwnn.hdl.serial.storage import Place, Table, place_ram, place_rom
@@ -61,7 +62,7 @@ class Plan:
     ) -> None:
         self.path, self.schedules = path, schedules
         self.banks, self.step_bits, self.overlaps = banks, step_bits, overlaps
-        self.sides = 2 if overlaps or path.model.task == "recall" else 1
+        self.sides = 2 if overlaps or path.recalls else 1
         self.spans = [-(-layer.weights.shape[1] // banks) for layer in path.layers]
         """The places that each layer's inputs take in a bank."""
         self.waits: list[int] = []
@@ -100,8 +101,7 @@ class Plan:
 
     @property
     def latency(self) -> int:
-        model = self.path.model
-        return 1 + self.pass_cycles * (model.max_steps if model.task == "recall" else 1)
+        return 1 + self.pass_cycles * (self.path.model.max_steps if self.path.recalls else 1)
 
     @property
     def yield_stage(self) -> int:
@@ -130,6 +130,17 @@ class Plan:
     def _after_waits(self, parts: list[Ints]) -> Ints:
         waits = [((wait, 0), (0, 0)) for wait in self.waits]
         return np.concatenate(list(map(np.pad, parts, waits)))
+
+    @cached_property
+    def tree(self) -> list[list[Term]]:
+        path = self.path
+        counts = np.diff([closings[-1] for closings in self.closings], prepend=-1)
+        tops = np.repeat([bound.input_tops.max() for bound in path.model.bounds], counts)
+        if not path.learner:
+            return path.arithmetic.tree(self._weights, tops)
+        half = 2 ** (path.arithmetic.weight_bits - 1)
+        extremes = np.repeat([[-half], [half - 1]], path.lanes, axis=1)
+        return path.arithmetic.tree(extremes, np.full(2, max(tops.max(), 1)))
 
     @cached_property
     def program(self) -> Table:
@@ -175,7 +186,7 @@ class Plan:
     def _destinations(self, number: int) -> dict[str, Ints]:
         index = np.arange(len(self.path.layers[number].bias))
         last = number == len(self.bases) - 1
-        stores = not last or self.path.model.task == "recall"
+        stores = not last or self.path.recalls
         ranks = self.path.model.has_classes and not self.path.options.bare
         base = self.bases[(number + 1) % len(self.bases)]
         return {
@@ -213,12 +224,12 @@ class Plan:
 
     @cached_property
     def lane_groups(self) -> list[range]:
-        """The lanes that share each memory of inputs. Dense lanes can, in an iCE40's bit masks."""
+        """The lanes that share each memory of inputs. Dense lanes can, where it is shallow."""
         lanes, chip, size = self.path.lanes, self.path.chip, 1
         widest = max(chip.block_shapes)
         if not (self.is_sparse or chip.lut_ram_depth):
             if self.sides * self.places <= chip.block_shapes[widest]:
-                size = widest // self.path.arithmetic.input_bits
+                size = widest >> max((self.path.arithmetic.input_bits - 1).bit_length(), 1)
         return [range(start, min(start + size, lanes)) for start in range(0, lanes, size)]
 
     def place_inputs(self, group: range) -> Place:

@@ -25,11 +25,25 @@ def gather(
     """Drive `payload`. Return pulses: it is complete in the next cycle, and recall goes again."""
     model = path.model
     value = wire(m, score.value, "score", signed(path.score_bits))
-    oldest = _shift_in(m, path, payload, value, score.valid, code)
-    if model.task == "recall":
-        return _recall(m, path, payload, score, value[0] != oldest[0], start)
-    if path.measures_distance:
-        return _distance(m, path, payload, score, value - oldest, start), Const(0)
+    scores = Signal(path.score_bits * model.n_outputs, name="scores")
+    m.d.comb += payload.scores.as_value().eq(scores)
+    if path.layers[-1].top is None:
+        # The last score stays in the accumulator.
+        earlier = _shift_in(m, model.n_outputs - 1, value, score.valid & ~score.final)
+        m.d.comb += scores.eq(Cat(earlier, value))
+    else:
+        # No score is negative. The codes can go in first, to come out as their scores follow.
+        bits = max(path.score_bits - 1, model.input_bits * path.keeps_codes, 1)
+        entering, valid = value, score.valid
+        if path.keeps_codes:
+            entering, valid = Mux(code.valid, code.value, value), valid | code.valid
+        line = _shift_in(m, model.n_outputs, wire(m, entering, "entering", bits), valid)
+        starts = range(0, len(line), bits)
+        m.d.comb += scores.eq(Cat(Cat(line[x : x + bits], 0)[: path.score_bits] for x in starts))
+        if model.task == "recall":
+            return _recall(m, path, payload, score, value[0] != line[0], start)
+        if path.measures_distance:
+            return _distance(m, path, payload, score, value - line[:bits], start), Const(0)
     if model.has_classes and not path.options.bare:
         answer = Signal.like(payload.answer, name="answer", reset_less=True)
         m.d.comb += payload.answer.eq(answer)
@@ -41,34 +55,24 @@ def gather(
     return score.final, Const(0)
 
 
-def _shift_in(
-    m: Module, path: Datapath, payload: data.View, value: Value, valid: Value, code: Write
-) -> Value:
-    """Scores enter a shift register. The codes can go first, to come out as their scores go in."""
-    model, bits = path.model, path.score_bits
-    if path.layers[-1].top is not None:
-        bits = max(bits - 1, model.input_bits * path.keeps_codes, 1)  # no score is negative
-    if path.keeps_codes:
-        value, valid = Mux(code.valid, code.value, value), valid | code.valid
-    line = Signal(bits * model.n_outputs, name="scores", reset_less=True)
+def _shift_in(m: Module, count: int, value: Value, valid: Value) -> Value:
+    """The last `count` values that were valid, the oldest in the lowest bits."""
+    line = Signal(len(value) * count, name="score_line", reset_less=True)
     with m.If(valid):
-        m.d.sync += line.eq(Cat(line[bits:], wire(m, value, "entering", bits)))
-    spare = Const(0, max(path.score_bits - bits, 0))
-    m.d.comb += payload.scores.as_value().eq(
-        Cat(
-            Cat(line[start : start + min(bits, path.score_bits)], spare)
-            for start in range(0, len(line), bits)
-        )
-    )
-    return line[:bits]
+        m.d.sync += line.eq(Cat(line[len(value) :], value))
+    return line
 
 
 def _argmax(m: Module, answer: Signal, value: Value, score: Score, start: Value) -> None:
-    best = Signal.like(value, name="best", reset_less=True)
-    with m.If(score.valid & (value > best)):
-        m.d.sync += [best.eq(value), answer.eq(score.index)]
-    with m.If(start):
-        m.d.sync += [best.eq(-(2 ** (len(best) - 1))), answer.eq(0)]
+    # One carry chain makes the whole decision, with no inverters: the rank's carry out of its sum
+    # with the complement of the best, or the first score; and in either case a valid one.
+    rank = Cat(value[:-1], ~value[-1])
+    inverse = Signal(len(rank), name="best_inverted", reset_less=True)
+    first = Signal(name="first_score", reset_less=True)
+    leads = wire(m, (Cat(rank, first, score.valid) + Cat(inverse, 1, 0))[-1], "leads")
+    m.d.sync += first.eq(start | (first & ~score.valid))
+    with m.If(leads):
+        m.d.sync += [inverse.eq(~rank), answer.eq(score.index)]
 
 
 def _distance(
@@ -80,7 +84,7 @@ def _distance(
     with m.If(flags(m, score.valid, 1, "has_error")[-1]):
         # The lowest bits carry in the 1 that a negation needs.
         size = error[:-1] ^ negative.replicate(len(error) - 1)
-        m.d.sync += distance.eq((Cat(negative, distance) + Cat(negative, size))[1:])
+        m.d.sync += distance.eq((Cat(1, distance) + Cat(negative, size))[1:])
     with m.If(start):
         m.d.sync += distance.eq(0)
     flagged = register(m, distance > path.model.threshold, "flagged")

@@ -4,8 +4,17 @@ from dataclasses import dataclass
 
 from amaranth.hdl import Cat, Module, Mux, Signal, Value
 
-from hwnn.hdl.serial.parts import Fields, lookup, read_table, register, wire
+from hwnn.hdl.serial.parts import (
+    Fields,
+    ends,
+    incremented,
+    lookup,
+    read_table,
+    register,
+    wire,
+)
 from hwnn.hdl.serial.plan import Plan
+from hwnn.hdl.words import select
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,11 +33,11 @@ def sequence(m: Module, plan: Plan, start: Value) -> Word:
     counter = Signal(range(max(plan.words, 2)), name="next_word")
     unfinished, running = Signal(name="unfinished"), Signal(name="running")
     fetches = wire(m, start | unfinished, "fetches")
-    continues = wire(m, fetches & (counter != plan.words - 1), "continues")
+    continues = wire(m, fetches & ~ends(counter, range(plan.words)), "continues")
     m.d.sync += [
         running.eq(fetches),
         unfinished.eq(continues),
-        counter.eq(Mux(continues, counter + 1, 0)),
+        counter.eq(Mux(continues, incremented(counter), 0)),
     ]
     program = read_table(m, "program", plan.program, counter, plan.path.chip)
 
@@ -45,10 +54,11 @@ def sequence(m: Module, plan: Plan, start: Value) -> Word:
         places = _pointers(m, plan, program, closes | ~running, following)
     else:
         place = Signal(range(max(plan.places, 2)), name="place", reset_less=True)
-        ends = [base + span - 1 for base, span in zip(plan.bases, plan.spans, strict=True)]
-        closes = wire(m, running & (place == lookup(ends, layer)), "closes")
         starts = [base - wait for base, wait in zip(plan.bases, plan.waits, strict=True)]
-        m.d.sync += place.eq(Mux(closes, lookup(plan.bases, layer), place + 1))
+        stops = [base + span for base, span in zip(plan.bases, plan.spans, strict=True)]
+        at_end = select([ends(place, range(*x)) for x in zip(starts, stops, strict=True)], layer)
+        closes = wire(m, running & at_end, "closes")
+        m.d.sync += place.eq(Mux(at_end, lookup(plan.bases, layer), incremented(place)))
         with m.If(ends_layer | ~unfinished):
             m.d.sync += place.eq(lookup(starts, following))
         places = [place] * plan.path.lanes
