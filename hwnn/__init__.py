@@ -17,7 +17,7 @@ _HOMES = {
     "Model": "model",
     "Neuron": "neurons",
     "Output": "model",
-    "convert": "importers",
+    "convert": "converting",
     "load": "model",
     "report": "reporting",
     "export": "exporting",

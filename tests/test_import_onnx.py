@@ -354,3 +354,30 @@ def test_windows_keep_samples_and_channels_apart(shape, command, saved, write_ro
     given = windows.swapaxes(1, 2) if shape[1] == 4 else windows.reshape(-1, *shape[1:])
     theirs = runtime(model, given.copy())[:, 0]
     assert np.mean((ours - theirs) ** 2) < 0.001 * theirs.var()
+
+
+def test_a_model_that_fits_its_board_is_left_as_it_is(saved):
+    path = saved(CLASSIFIERS["Softmax"])
+    model = hwnn.convert(path, ROWS, board="uno", max_flash=20_000)
+    assert model.fitted_for["board"] == "uno" and "tradeoff" not in model.training
+    assert np.mean(model.predict(ROWS) == runtime(CLASSIFIERS["ArgMax"])) >= 0.99
+
+
+def test_a_budget_needs_a_board_and_other_options_are_refused(saved):
+    with pytest.raises(hwnn.InputError, match="needs --board"):
+        hwnn.convert(saved(plain()), ROWS, max_cycles=500)
+    with pytest.raises(hwnn.InputError, match="'hidden'"):
+        hwnn.convert(saved(plain()), ROWS, hidden=8)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::hwnn.HwnnWarning")
+@pytest.mark.parametrize("labelled", [False, True])
+def test_a_model_past_its_budget_is_trained_until_it_fits(labelled, saved):
+    path, theirs = saved(around(node("Relu", "h", "g"))), runtime(plain()).argmax(axis=1)
+    most = int(hwnn.convert(path, ROWS, board="uno").training["cost"]["cycles"] * 0.7)
+    model = hwnn.convert(
+        path, ROWS, theirs if labelled else None, board="uno", max_cycles=most, jobs=1
+    )
+    assert model.training["cost"]["cycles"] <= most
+    assert np.mean(model.predict(ROWS) == theirs) > 0.9

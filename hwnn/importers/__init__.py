@@ -1,7 +1,7 @@
 """Models trained elsewhere: scikit-learn estimators and ONNX files."""
 
-from hwnn.importers.conversion import convert
+from hwnn.importers.conversion import Conversion
 from hwnn.importers.matching import read_original
 from hwnn.importers.original import Original
 
-__all__ = ["Original", "convert", "read_original"]
+__all__ = ["Conversion", "Original", "read_original"]

@@ -91,19 +91,18 @@ class _Trials:
             "window": data.window,
         }
         count = min(_TRIAL_ROWS, max(_TRIAL_READINGS // data.X.shape[1], 1024))
-        same = all(
-            np.array_equal(*pair) for pair in ([r.low for r in kinds], [r.high for r in kinds])
-        )
-        self._ranges = kinds[same:]
+        robust, full = kinds
+        same = np.array_equal([robust.low, robust.high], [full.low, full.high])
+        self._ranges = [full] if same else kinds
         real = sample_rows(data.X, count)
         # A few rows say little about the rest, so rows like them make up the number.
-        more = _like(real, count - len(real), kinds[1], rng)
+        more = _like(real, count - len(real), full, rng)
         self._classes = _of_each_class(original, data.X, count // 2)
         self._calibration = np.concatenate(
-            [real, more, _extremes(data, kinds[1]), *self._classes.values()]
+            [real, more, _extremes(data, full), *self._classes.values()]
         )
-        judged = [real, _like(real, count, kinds[1], rng)]
-        low, high = (np.tile(end, data.window) for end in (kinds[0].low, kinds[0].high))
+        judged = [real, _like(real, count, full, rng)]
+        low, high = (np.tile(end, data.window) for end in (robust.low, robust.high))
         usual = real[((real >= low) & (real <= high)).all(axis=1)]
         # Outliers swell a variance, and so hide how coarse the other rows have become.
         self._has_outliers = not original.decides and len(real) // 2 < len(usual) < len(real)
