@@ -9,7 +9,6 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from hwnn import c, tools
-from hwnn.board import Microcontroller
 from hwnn.engines import harness, simavr
 from hwnn.engines.base import Engine, Job, Result
 from hwnn.errors import DoesNotFit, ToolError
@@ -29,8 +28,13 @@ class Chip:
 
 
 CHIPS = {
+    "atmega168": Chip(16 * 1024, 1024, 0x4A),
     "atmega328p": Chip(32 * 1024, 2048, 0x4A),
+    "atmega32u4": Chip(32 * 1024, 2560, 0x4A),
+    "atmega644p": Chip(64 * 1024, 4096, 0x4A),
+    "atmega1284p": Chip(128 * 1024, 16384, 0x4A),
     "atmega2560": Chip(256 * 1024, 8192, 0x4A),
+    "attiny84": Chip(8 * 1024, 512, 0x34),
     "attiny85": Chip(8 * 1024, 512, 0x32),
 }
 
@@ -65,8 +69,9 @@ class Uno(Engine):
         return 2e7 / (30 * weights + 400 * (model.n_inputs + model.n_outputs) + 3000)
 
     def run(self, job: Job) -> AvrResult:
-        chip = _chip_of(job.options)
-        job = replace(job, options=_without_other_boards(job.options))
+        chip = getattr(job.options.board, "chip", "")
+        if chip not in CHIPS:
+            chip, job = "atmega328p", replace(job, options=replace(job.options, board=None))
         try:
             run = self._run(job, chip, whole_rows=True)
         except DoesNotFit:
@@ -123,18 +128,6 @@ def simulate(program: Path, chip: str, requests: bytes, *, timeout: float = 600)
         )
     cycles, stack = np.fromfile(measures, np.uint32).astype(np.int64).reshape(-1, 2).T
     return Run(replies.read_bytes(), cycles, stack)
-
-
-def _chip_of(options: Options) -> str:
-    board = options.board
-    named = isinstance(board, Microcontroller) and board.chip in CHIPS
-    return board.chip if isinstance(board, Microcontroller) and named else "atmega328p"
-
-
-def _without_other_boards(options: Options) -> Options:
-    """So that costs are those of the simulated chip."""
-    same = getattr(options.board, "chip", None) in CHIPS
-    return options if same else replace(options, board=None)
 
 
 def _check_room(chip: str, flash: int, ram: int) -> None:

@@ -68,6 +68,8 @@ class Code:
     """The most bytes that it has on the stack at once."""
     spill: int = 0
     """Bytes that it writes past the last neuron's output."""
+    answers: bool = False
+    """Whether it gives the routine's scores and answer itself, and stores no outputs."""
     _times: int = 1
     _pushed: int = 0
     _labels: dict[int, int] = field(default_factory=dict)
@@ -178,6 +180,7 @@ class Code:
         self.cycles += other.cycles * self._times
         self.far_cycles += other.far_cycles * self._times
         self.stack = max(self.stack, self._pushed + other.stack)
+        self.answers |= other.answers
         self.spill = max(self.spill, other.spill)
 
     def saves(self, stage: int, positions: Iterable[int], cycles: Any) -> None:

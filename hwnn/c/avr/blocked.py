@@ -26,6 +26,7 @@ from hwnn.c.avr.frame import Place, point
 from hwnn.c.avr.neurons import Finisher, Neurons
 from hwnn.model import signed_bits
 
+NAMES = {2: "ternary table", 4: "4-bit table", 8: "8-bit table", 16: "16-bit table"}
 MOST_PADDING = 7
 """Neurons that fill up the last block."""
 _FIELD_POSITIONS = {2: (0, 4, 6, 2), 4: (0, 4)}
@@ -39,7 +40,7 @@ def blocked_kernels(neurons: Neurons) -> Iterator[Code]:
     """One for each block size that is worth a look."""
     needed = signed_bits(neurons.weights.min(), neurons.weights.max())
     count, finisher = len(neurons.span), Finisher(neurons)
-    narrowest = next(bits for bits in (2, 4, 8, 16) if needed <= bits)
+    narrowest = next(bits for bits in NAMES if needed <= bits)
     for bits in sorted({narrowest, max(narrowest, 8)}):
         for size in range(1, min(count, 16) + 1):
             even = size == -(-count // -(-count // size))
@@ -103,8 +104,7 @@ class _Blocked:
     def emit(self) -> Code | None:
         """`None` if the inner loop is too long for a branch."""
         neurons = self.neurons
-        packing = {2: "ternary", 4: "4-bit", 8: "8-bit", 16: "16-bit"}[self.bits]
-        code = neurons.begin(f"{packing} table")
+        code = neurons.begin(NAMES[self.bits])
         code.table(
             neurons.table_label,
             f"Layer {neurons.stage.number}: each block's weights by input, and then its biases",

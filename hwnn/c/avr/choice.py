@@ -6,13 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from hwnn.c.avr.assembly import Code
-from hwnn.c.avr.blocked import blocked_kernels
+from hwnn.c.avr.blocked import NAMES, blocked_kernels
 from hwnn.c.avr.immediates import immediate_blocks, immediate_kernel
 from hwnn.c.avr.neurons import Neurons
 from hwnn.c.avr.sparse import sparse_kernels
 
 _CYCLES_PER_BYTE = 12
 """Under --optimize size, a byte of flash is spent only if it saves this many cycles."""
+_CYCLES_PER_LOOP_BYTE = 3
+"""The same for a longer loop over unpacked weights, beside whose table the loop is small."""
 _CYCLES_PER_IMMEDIATE_BYTE = 1.5
 """About what a byte saves when it goes to turning a table into immediates."""
 _LEAST_IMMEDIATE_BYTES = 2
@@ -21,9 +23,10 @@ _LEAST_IMMEDIATE_BYTES = 2
 def choose(layers: list[Neurons], optimize: str, flash: int) -> list[Code]:
     """Code for each layer. Together they take at most `flash` bytes, if any choice does."""
     candidates = [_Candidates(layer) for layer in layers]
-    chosen = [layer.compact(_CYCLES_PER_BYTE) for layer in candidates]
-    if sum(code.flash for code in chosen) > flash:
-        chosen = [layer.compact(np.inf) for layer in candidates]
+    for thrift in (1, 4, np.inf):
+        chosen = [layer.compact(thrift) for layer in candidates]
+        if sum(code.flash for code in chosen) <= flash:
+            break
     if optimize == "speed":
         # Flash buys the most where a table spends the most cycles on each weight that matters.
         gain = [
@@ -43,8 +46,13 @@ class _Candidates:
         self._blocks: dict[range, Code] = {}
         self.weights = int(np.count_nonzero(neurons.weights))
 
-    def compact(self, cycles_per_byte: float) -> Code:
+    def compact(self, thrift: float) -> Code:
+        """`thrift` raises the price of a byte."""
+        cycles_per_byte = thrift * _CYCLES_PER_BYTE
         best = _cheapest(self._tables, cycles_per_byte)
+        if best.kernel in (NAMES[8], NAMES[16]):
+            alike = [table for table in self._tables if table.kernel == best.kernel]
+            best = _cheapest(alike, thrift * _CYCLES_PER_LOOP_BYTE)
         room = best.flash + int(best.cycles / cycles_per_byte)
         immediates = self._immediates(len(self._neurons.span), room)
         return _cheapest([best, _joined(immediates)], cycles_per_byte) if immediates else best

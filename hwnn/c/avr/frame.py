@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from hwnn.c.avr.assembly import RAMPZ, SPH, SPL, SREG, ZERO, Code, Registers, X, Y, Z
 
@@ -45,8 +46,11 @@ class Cursor:
         self._at = 0 if place.indirect else -place.offset
         point(code, Y, place, self._at)
 
+    def reaches(self, byte: Any) -> Any:
+        return byte - self._at <= 63
+
     def __call__(self, byte: int) -> str:
-        if byte - self._at > 63:
+        if not self.reaches(byte):
             step = 63 if byte - self._at < 80 else byte - self._at
             self._code.add_constant(Y, step)
             self._at += step

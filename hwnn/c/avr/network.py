@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
 from hwnn.c.avr.assembly import ZERO, Code, Registers, X, Y, Z, bytes_for, counter_bytes
 from hwnn.c.avr.blocked import MOST_PADDING
@@ -35,11 +36,10 @@ class Network:
 def network(plan: Plan, *, multiplier: bool, flash: int) -> Network:
     """`flash` is the room that there is for it."""
     builder = _Builder(plan, multiplier)
+    argmax = plan.model.has_classes and plan.model.n_outputs > 1
     layers = [
-        Neurons(stage, range(stage.layer.neurons), source, target, multiplier)
-        for stage, source, target in zip(
-            plan.stages, builder.places, builder.places[1:], strict=False
-        )
+        Neurons(stage, range(stage.layer.neurons), *places, multiplier, argmax and stage.is_last)
+        for stage, places in zip(plan.stages, pairwise(builder.places), strict=True)
     ]
     tables = [look_up(layer.stage, layer.target, multiplier) for layer in layers]
     room = flash - _AROUND_LAYERS - sum(table.flash for table in tables)
@@ -67,6 +67,7 @@ class _Builder:
         ends = [
             place.offset + size + kernel.spill
             for place, size, kernel in zip(self.places[1:], self.sizes, kernels, strict=True)
+            if not kernel.answers
         ]
         if model.task == "recall":
             self._recall(kernels[0])
@@ -77,7 +78,15 @@ class _Builder:
                     self._give_features()
                 code.extend(kernel)
                 code.extend(table)
-        self._give_scores()
+        if not code.answers:
+            self._give_scores()
+            self._answer()
+        code.label(99)
+        arrays_start = 1 + 2 * len(self.kept)
+        return routine(code, self.kept, max(ends, default=arrays_start) - arrays_start)
+
+    def _answer(self) -> None:
+        code, model = self.code, self.model
         if model.task == "recall":
             point(code, Y, Place(0))
             code("ldd", _ANSWER[0], f"Y+{_STEPS}")
@@ -92,8 +101,6 @@ class _Builder:
             self._above_threshold()
         else:
             code.load(_ANSWER, 0)
-        code.label(99)
-        return routine(code, self.kept, max(ends) - 1 - 2 * len(self.kept))
 
     def _loop(self, count: int) -> AbstractContextManager[None]:
         return self.code.loop(1, _COUNTER[: counter_bytes(count)], count)

@@ -29,6 +29,8 @@ class Neurons:
     source: Place
     target: Place
     multiplier: bool
+    picks_class: bool = False
+    """Whether an argmax follows, which a kernel with every score in registers may do itself."""
 
     def _of(self, values: Ints) -> Ints:
         return values[self.span.start : self.span.stop]
@@ -108,7 +110,7 @@ def clamp(
             code("cpc", register, ZERO)
         code.load(result, top)
         code.branch("brsh", "9f")
-    shift_into(code, result, total[shift // 8 : bytes_for(min(high, limit - 1))], shift % 8)
+    _shift_into(code, result, total[shift // 8 :], shift % 8, min(high, limit - 1) >> (shift & ~7))
     code.label(9)
     return code.cycles - start if if_negative else 0
 
@@ -121,18 +123,22 @@ def compare_with(code: Code, register: int, value: int, scratch: int) -> None:
         code("cp", register, scratch)
 
 
-def shift_into(code: Code, result: Registers, value: Registers, places: int) -> None:
-    """`value >> places`, for under 8 places, where that is known to fit."""
-    if len(value) > len(result) and places > 4:
+def _shift_into(code: Code, result: Registers, value: Registers, places: int, high: int) -> None:
+    """`value >> places`, for under 8 places, where `value` is at most `high` and that fits."""
+    value = value[: bytes_for(high)] if high else ()
+    if len(value) > len(result) and places > 4 + (high < 2**12):
         code.shift_left(value, 8 - places)
         code.move(result, value[1:])
-    elif len(value) == 1 and places >= 4:
+    elif value and len(result) == 1 and places >= 4 and high < 2**12:
         code.move(result, value)
+        code("andi", result[0], "240")
+        if len(value) > 1:
+            code("or", result[0], value[1])
         code("swap", result[0])
-        code("andi", result[0], "15")
-        code.shift_right(result[:1], places - 4)
+        code.shift_right(result, places - 4)
     else:
-        code.shift_right(value, places)
+        for done in range(places * bool(value)):
+            code.shift_right(value[: bytes_for(high >> done)])
         code.move(result, value)
 
 

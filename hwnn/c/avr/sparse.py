@@ -1,6 +1,7 @@
-"""Table kernels for pruned layers: one neuron at a time, stepping from one used input to the next."""
+"""Table kernels for pruned layers: a neuron at a time, stepping from one used input to the next."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -141,7 +142,7 @@ class _Grouped(_Sparse):
             row = [len(groups)]
             for weight, inputs in groups:
                 page = [inputs[0] >> 8] if self.paged else []
-                gaps = [b - a for a, b in zip(inputs, inputs[1:], strict=False)]  # noqa: RUF007
+                gaps = [b - a for a, b in pairwise(inputs)]
                 row += [len(inputs), *page, inputs[0] & 255, *gaps, weight & 255]
             rows.append(bytes(row))
         return rows

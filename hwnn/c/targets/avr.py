@@ -19,6 +19,8 @@ from hwnn.model import Ints
 _CALL_CYCLES, _CALL_BYTES = 16, 12
 """The caller's share: loading three pointers, and a call through wrappers that may not inline."""
 _MOST_STACK = 16_384
+_FAR_CHIPS = ("atmega1284p", "atmega2560")
+"""Those with more than 64 KB of flash."""
 
 
 @dataclass(kw_only=True)
@@ -46,11 +48,11 @@ class Avr(Target):
 
     def cost(self, plan: Plan, chip: str, codes: Ints | None) -> Cost:
         built = self._network(plan)
-        code, far = built.routine.code, chip == "atmega2560"
+        code, far = built.routine.code, chip in _FAR_CHIPS
         cycles = code.cycles + _CALL_CYCLES + far * (code.far_cycles + 2)
         return Cost(
             flash=code.flash + _CALL_BYTES + far * 2 * code.far_words,
-            ram=built.routine.stack + 2 + far,
+            ram=built.routine.stack + 2 + (chip == "atmega2560"),
             cycles=cycles,
             mean_cycles=None if codes is None else _mean(plan, code, cycles, codes),
             kernels=built.kernels,
@@ -91,7 +93,7 @@ TARGETS = [
         title="ATmega",
         guard=f"{_CORE} && defined(__AVR_HAVE_MUL__)",
         rank=10,
-        chips=("atmega328p", "atmega2560"),
+        chips=("atmega328p", "atmega168", "atmega32u4", "atmega644p", *_FAR_CHIPS),
         multiplier=True,
         usual_flash=32_256,
         most_flash=256 * 1024,
@@ -100,7 +102,7 @@ TARGETS = [
         title="ATtiny",
         guard=_CORE,
         rank=11,
-        chips=("attiny85",),
+        chips=("attiny84", "attiny85"),
         multiplier=False,
         usual_flash=8 * 1024,
         most_flash=16 * 1024,
