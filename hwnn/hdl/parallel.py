@@ -1,7 +1,8 @@
 """The parallel core: a result on every clock, from adders alone."""
 
 from collections import Counter
-from collections.abc import Iterator
+from contextlib import nullcontext
+from itertools import groupby
 from typing import Any
 
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
@@ -9,14 +10,12 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from hwnn.hdl import ports
-from hwnn.hdl.graph import Design, cost, design, stages
+from hwnn.hdl.graph import Design, design
 from hwnn.hdl.graph.cells import crossings
 from hwnn.hdl.graph.circuit import Add, Bits, Lookup, Node, Or
 from hwnn.hdl.graph.schedule import Schedule
 from hwnn.model import Model
 from hwnn.options import Options
-
-__all__ = ["ParallelCore", "cost"]
 
 
 class ParallelCore(wiring.Component):
@@ -24,20 +23,21 @@ class ParallelCore(wiring.Component):
 
     It takes a row on every clock while `o` is ready, and otherwise the whole pipeline waits.
     Recall instead takes one row at a time, for `1 + stages * max_steps` clocks, unless there are
-    no stages. A bare core with no stages has no clock, only the codes `x` and the scores `y`.
+    no stages. A bare core with `stages=0` has no clock, only the codes `x` and the scores `y`.
     """
 
     def __init__(self, model: Model, options: Options) -> None:
         self._model, self._options = model, options
-        self._stages = stages(model, options)
-        self._clockless = options.bare and not self._stages
+        self._clockless = options.bare and options.stages == 0
+        self._design = design(model, options)
+        self._stages = self._design.stages
         codes, scores = model.n_inputs * model.input_bits, model.n_outputs * model.score_bits
         plain = {"x": In(codes), "y": Out(scores)}
         super().__init__(plain if self._clockless else ports.streams(model, options))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        built = design(self._model, self._options)
+        built = self._design
         if self._clockless:
             m.d.comb += self.y.eq(_build(m, built.main, self.x)["scores"])
         elif built.encoder is None:
@@ -95,16 +95,16 @@ def _padded(value: Value, width: int) -> Value:
 
 def _build(m: Module, plan: Schedule, row: Value, advance: Value | None = None) -> dict[str, Value]:
     """Add a circuit to `m`, and return its outputs. Its registers load while `advance` is high."""
-    wires = _Wires(m)
-    wires.define([bit for word in plan.circuit.inputs for bit in word], row, "row")
+    wires = _Wires(m, Counter())
+    wires.define([bit for word in plan.circuit.inputs for bit in word], row)
     for stage, held in enumerate(crossings(plan), 1):
         wires.add_logic(plan.parts[stage - 1])
         register = Signal(len(held), name=f"stage{stage}", reset_less=True)
-        load = register.eq(wires.read(held))
-        with m.If(1 if advance is None else advance):
-            m.d.sync += load
+        m.submodules[f"register_{stage}"] = holder = Module()
+        with holder.If(advance) if advance is not None else nullcontext():
+            holder.d.sync += register.eq(wires.read(held))
         wires = _Wires(m, wires.names)
-        wires.define(held, register, register.name)
+        wires.define(held, register)
     wires.add_logic(plan.parts[-1])
     return {
         name: wires.read([bit for word in words for bit in word])
@@ -115,67 +115,58 @@ def _build(m: Module, plan: Schedule, row: Value, advance: Value | None = None) 
 class _Wires:
     """The Amaranth value of each literal, between one register and the next."""
 
-    def __init__(self, m: Module, names: Counter[str] | None = None) -> None:
-        self.m = m
-        self.names = Counter() if names is None else names
-        self._places: dict[int, tuple[Value, int]] = {}
-        self._owners: dict[int, tuple[Bits, Value, str]] = {}
+    def __init__(self, m: Module, names: Counter[str]) -> None:
+        self.m, self.names = m, names
+        self._places: dict[int, tuple[Value, int, bool]] = {}
 
-    def define(self, bits: Bits, value: Value, name: str) -> None:
-        for place, bit in enumerate(bits):
-            self._places[bit] = value, place
-            self._owners[bit >> 1] = bits, value, name
+    def define(self, bits: Bits, value: Value, start: int = 0) -> None:
+        for place, bit in enumerate(bits, start):
+            self._places[bit] = value, place, False
+            self._places.setdefault(bit ^ 1, (value, place, True))
 
     def add_logic(self, nodes: list[Node]) -> None:
-        for node in nodes:
-            value = self._sum(node) if isinstance(node, Add) else self._gate(node)
-            self._signal(node.name, node.out, value)
+        # With a module for each neuron, a simulator runs only those whose inputs have changed.
+        for part, own in groupby(nodes, lambda node: node.name.split()[0]):
+            self.m.submodules[self._unique(f"{part} ").replace(" ", "")] = module = Module()
+            for node in own:
+                spare = int(isinstance(node, Add))
+                name = self._unique(node.name).replace(" ", "_")
+                signal = Signal(spare + len(node.out), name=name)
+                module.d.comb += signal.eq(self._value(node))
+                self.define(node.out, signal, spare)
 
     def read(self, bits: Bits) -> Value:
-        pieces = list(self._pieces(bits))
-        return pieces[0] if len(pieces) == 1 else Cat(pieces)
-
-    def _pieces(self, bits: Bits) -> Iterator[Value]:
-        """As few slices as hold the bits."""
+        """The bits, in as few slices as hold them."""
         runs: list[list[Any]] = []
         for bit in bits:
-            source, place = (None, bit) if bit < 2 else self._place(bit)
+            source, place, inverted = (None, bit, False) if bit < 2 else self._places[bit]
             last = runs[-1] if runs else [0]
             if source is None and last[0] is None:
-                last[1:] = last[1] | bit << last[2], last[2] + 1
-            elif source is last[0] and place == last[2]:
+                last[1:3] = last[1] | bit << last[2], last[2] + 1
+            elif source is last[0] and place == last[2] and inverted == last[3]:
                 last[2] += 1
             else:
-                runs.append([source, place, 1 if source is None else place + 1])
-        for source, start, stop in runs:
-            yield Const(start, stop) if source is None else source[start:stop]
+                runs.append([source, place, 1 if source is None else place + 1, inverted])
+        pieces = []
+        for source, start, stop, inverted in runs:
+            piece = Const(start, stop) if source is None else source[start:stop]
+            pieces.append(~piece if inverted else piece)
+        return pieces[0] if len(pieces) == 1 else Cat(pieces)
 
-    def _place(self, bit: int) -> tuple[Value, int]:
-        if bit not in self._places:
-            bits, value, name = self._owners[bit >> 1]
-            self._signal(f"not_{name}", [literal ^ 1 for literal in bits], ~value)
-        return self._places[bit]
-
-    def _signal(self, name: str, bits: Bits, value: Value) -> None:
+    def _unique(self, name: str) -> str:
         self.names[name] += 1
-        name = name if self.names[name] == 1 else f"{name}_{self.names[name]}"
-        signal = Signal(len(bits), name=name)
-        self.m.d.comb += signal.eq(value)
-        self.define(bits, signal, name)
+        return name if self.names[name] == 1 else f"{name}_{self.names[name]}"
 
-    def _sum(self, adder: Add) -> Value:
-        # The lowest place gives the carry in. It also keeps Yosys from merging adders into trees
-        # of plain logic, which cost far more than carry chains.
-        a, b = self.read([1, *adder.a]), self.read([adder.carry, *adder.b])
-        return (a + b)[1 : 1 + len(adder.out)]
-
-    def _gate(self, node: Node) -> Value:
+    def _value(self, node: Node) -> Value:
+        if isinstance(node, Add):
+            # The lowest place only gives the carry in. It also keeps Yosys from merging adders
+            # into trees of plain logic, which cost far more than carry chains.
+            return self.read([1, *node.a]) + self.read([node.carry, *node.b])
         if isinstance(node, Or):
             return self.read(node.inputs).any()
         if isinstance(node, Lookup):
             index, size = self.read(node.inputs), 2 ** len(node.inputs)
             return Cat(Const(truth, size).bit_select(index, 1) for truth in node.truths)
-        assert not isinstance(node, Add)
         # Yosys would turn a choice of a constant into a reset of the register after it, and
         # every different reset needs a tile of its own.
         width = len(node.out)

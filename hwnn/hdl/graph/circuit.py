@@ -102,6 +102,7 @@ class Lookup:
 
 
 Node = Add | Or | Select | Lookup
+"""The first word of a node's name says what it is part of, such as one neuron."""
 
 
 @dataclass(eq=False)

@@ -12,3 +12,6 @@ CARRY = 0.35
 OUT_OF_CARRY = 1.5
 REGISTER = WIRE + 2.6
 """What a stage loses at its two ends."""
+
+PACE = {"ice40": 1.0, "gowin": 1.2, "ecp5": 2.0, "xilinx7": 3.0}
+"""How many times as fast as an UP5K the slowest common chip of each family is, at least."""

@@ -45,7 +45,7 @@ def total(
     varying = _varying_bits(low, high)
     found = _add(circuit, name, words, bias, low, high, lambda cut, n: (varying - cut) * (n > 1))
     above = signed_bits(low, high) - len(found.low)
-    return found.low + circuit.lookup(f"{name}_top", found.wires, found.values, above)
+    return found.low + circuit.lookup(f"{name} top", found.wires, found.values, above)
 
 
 def negative(
@@ -54,7 +54,7 @@ def negative(
     """The sign of `total` alone."""
     if low >= 0 or high < 0:
         return int(high < 0)
-    found = _add(circuit, f"{name}_sum", words, bias, low, high, lambda _, wires: wires > 1)
+    found = _add(circuit, f"{name} sum", words, bias, low, high, lambda _, wires: wires > 1)
     return circuit.lookup(name, found.wires, [value < 0 for value in found.values], 1)[0]
 
 
@@ -81,18 +81,18 @@ def clamped(
         gates = 0 if flags < 2 or not (under or over) else below if flags < LUT_INPUTS else 1
         return len(kept) - below + gates
 
-    bits, wires, values = _add(circuit, f"{name}_sum", words, bias, low, high, price)
+    bits, wires, values = _add(circuit, f"{name} sum", words, bias, low, high, price)
     cut, lower = len(bits), bits[kept.start : kept.stop]
     most = 2 ** len(kept) - 1
     levels = [min(max(value << cut >> kept.start, 0), most) >> len(lower) for value in values]
-    upper = circuit.lookup(f"{name}_top", wires, levels, len(kept) - len(lower))
+    upper = circuit.lookup(f"{name} top", wires, levels, len(kept) - len(lower))
     if over and lower:
         flags = [value << cut >> kept.stop > 0 for value in values]
-        beyond = bits[kept.stop :] + circuit.lookup(f"{name}_high", wires, flags, 1)
-        past = circuit.any(f"{name}_over", beyond)
-        lower = circuit.select(f"{name}_capped", past, [1] * len(lower), lower)
+        beyond = bits[kept.stop :] + circuit.lookup(f"{name} high", wires, flags, 1)
+        past = circuit.any(f"{name} over", beyond)
+        lower = circuit.select(f"{name} capped", past, [1] * len(lower), lower)
     if under and lower:
-        [sign] = circuit.lookup(f"{name}_negative", wires, [value < 0 for value in values], 1)
+        [sign] = circuit.lookup(f"{name} negative", wires, [value < 0 for value in values], 1)
         lower = circuit.select(name, sign, [0] * len(lower), lower)
     return lower + upper
 
@@ -208,7 +208,10 @@ def _plan(columns: list[_Column], price: Price) -> tuple[float, tuple[int, ...]]
     for place, column in enumerate(columns):
         for chains, (cost, plan) in plans.items():
             wires = above[place] + sum(chains)
-            if wires <= LUT_INPUTS and (cost := cost + sum(chains) + price(place, wires)) < cheapest[0]:
+            if (
+                wires <= LUT_INPUTS
+                and (cost := cost + sum(chains) + price(place, wires)) < cheapest[0]
+            ):
                 cheapest = cost, plan
         own, either, other, one = *map(len, column[:3]), column.one
         longer: dict[tuple[int, int], tuple[float, tuple[int, ...]]] = {}

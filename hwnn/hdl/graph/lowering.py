@@ -65,21 +65,23 @@ def _encode(circuit: Circuit, name: str, reading: Bits, channel: Input) -> Bits:
     kept, sign = signed_bits(channel.lo, channel.hi) - 1, reading[-1]
     upper = reading[kept:-1]
     if len(upper) > 1:
-        above = circuit.any(f"{name}_far_above", upper)
+        above = circuit.any(f"{name} far_above", upper)
         if channel.lo < 0:
-            below = circuit.any(f"{name}_far_below", inverse(upper))
-            [above] = circuit.select(f"{name}_far", sign, [below ^ 1], [above])
+            below = circuit.any(f"{name} far_below", inverse(upper))
+            [above] = circuit.select(f"{name} far", sign, [below ^ 1], [above])
         reading = [*reading[:kept], above, sign]
     word = Word.signed(reading)
     low, high = word.low - channel.lo, word.high - channel.lo
     width = channel.top.bit_length()
-    code = clamped(circuit, name, [word], -channel.lo, low, high, range(channel.shift, channel.shift + width))
+    code = clamped(
+        circuit, name, [word], -channel.lo, low, high, range(channel.shift, channel.shift + width)
+    )
     past = 0
     for place, bit in enumerate(code):
         if channel.top >> place & 1:
-            [past] = circuit.select(f"{name}_past", bit, [past], [0])
+            [past] = circuit.select(f"{name} past", bit, [past], [0])
         else:
-            past = circuit.any(f"{name}_past", [bit, past])
+            past = circuit.any(f"{name} past", [bit, past])
     return circuit.select(name, past, constant(channel.top, width), code)
 
 
@@ -123,7 +125,9 @@ def _live_sums(layers: Sequence[Layer], codes: list[Word]) -> list[_Sums]:
         firsts = [seen.setdefault(row.tobytes(), n) for n, row in enumerate(rows)]
         found.append(_Sums(layer, weights, bias, low, high, least, most, firsts))
     for earlier, later in reversed(list(pairwise(found))):
-        heard = np.isin(range(len(earlier.firsts)), np.compress(later.weights.any(axis=0), earlier.firsts))
+        heard = np.isin(
+            range(len(earlier.firsts)), np.compress(later.weights.any(axis=0), earlier.firsts)
+        )
         earlier.weights[~heard] = 0
     return found
 
@@ -134,17 +138,17 @@ def _neuron(circuit: Circuit, name: str, sums: _Sums, n: int, terms: list[Word])
     if not terms:
         return Word([], least, least, least)
     if layer.top is None:
-        bits = total(circuit, f"{name}_sum", terms, bias, low, high)
+        bits = total(circuit, f"{name} sum", terms, bias, low, high)
         return Word.signed(bits)._replace(low=low, high=high)
     shift = int(layer.shift[n])
     if layer.top == 1:
         step = 1 << shift
-        bits = [negative(circuit, f"{name}_off", terms, bias - step, low - step, high - step) ^ 1]
+        bits = [negative(circuit, f"{name} off", terms, bias - step, low - step, high - step) ^ 1]
     else:
         kept = range(shift, shift + min(high >> shift, layer.top).bit_length())
         bits = clamped(circuit, name, terms, bias, low, high, kept)
     if layer.table is not None:
-        bits = circuit.lookup(f"{name}_curve", bits, layer.table.tolist(), most.bit_length())
+        bits = circuit.lookup(f"{name} curve", bits, layer.table.tolist(), most.bit_length())
     return Word.unsigned(_fit(bits, most.bit_length()), least, most)
 
 
@@ -155,8 +159,8 @@ def _recall_step(
     flips = []
     for old, new in zip(state, after, strict=True):
         [x], [y] = _fit(old.bits, 1), _fit(new.bits, 1)
-        flips += circuit.select(f"{prefix}flipped", x, [y ^ 1], [y])
-    return after, circuit.any(f"{prefix}changed", flips)
+        flips += circuit.select(f"{prefix}state flipped", x, [y ^ 1], [y])
+    return after, circuit.any(f"{prefix}state changed", flips)
 
 
 def _answers(
@@ -180,7 +184,7 @@ def _distance(circuit: Circuit, codes: list[Word], scores: list[Word]) -> Bits:
         low, high = score.low - code.high, score.high - code.low
         *size, sign = total(circuit, f"error{number}", [score, -code], 0, low, high)
         # The size of a negative number is its inverse plus one.
-        size = circuit.select(f"error{number}_size", sign, inverse(size), size)
+        size = circuit.select(f"error{number} size", sign, inverse(size), size)
         terms += [Word.unsigned(size, 0, max(high, ~low)), Word.unsigned([sign])]
     most = sum(max(s.high - c.low, c.high - s.low) for c, s in zip(codes, scores, strict=True))
     return total(circuit, "distance", terms, 0, 0, most)[:-1]
@@ -193,12 +197,12 @@ def _argmax(circuit: Circuit, scores: list[Word]) -> Bits:
     while len(players) > 1:
         winners = []
         for (x, x_index), (y, y_index) in zip(players[::2], players[1::2], strict=False):
-            later = _greater(circuit, "beats", y, x)
+            later = _greater(circuit, "argmax beats", y, x)
             low, high = max(x.low, y.low), max(x.high, y.high)
             size = signed_bits(low, high)
-            bits = circuit.select("best", later, _as_signed(y, size), _as_signed(x, size))
+            bits = circuit.select("argmax best", later, _as_signed(y, size), _as_signed(x, size))
             best = Word.signed(bits)._replace(low=low, high=high)
-            winners.append((best, circuit.select("best_index", later, y_index, x_index)))
+            winners.append((best, circuit.select("argmax index", later, y_index, x_index)))
         players = winners + players[2 * len(winners) :]
     return players[0][1]
 

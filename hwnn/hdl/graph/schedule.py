@@ -6,6 +6,9 @@ from math import ceil, inf, log
 from hwnn.hdl.graph import delays
 from hwnn.hdl.graph.circuit import Add, Circuit, Lookup, Node, Or
 
+_SPAN = 2.0**20
+"""Parts lie this far apart in time, so that one list of times serves them all."""
+
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
@@ -18,16 +21,21 @@ def balanced(circuit: Circuit, registers: int) -> Schedule:
     """The schedule whose slowest part is the quickest."""
     if not registers:
         return Schedule(circuit, [circuit.nodes])
-    parts, period = _cut(circuit, inf, 1)
+    parts, period = _cut(circuit, inf)
     shortest = period / (registers + 1)
     while period > 1.02 * shortest + 0.1:
         middle = (period * shortest) ** 0.5
-        tried, reached = _cut(circuit, middle, registers + 1)
-        if tried:
+        tried, reached = _cut(circuit, middle)
+        if len(tried) <= registers + 1 and reached <= middle:
             parts, period = tried, reached
         else:
             shortest = middle
     return Schedule(circuit, parts + [[] for _ in range(registers + 1 - len(parts))])
+
+
+def parts_needed(circuit: Circuit, period: float) -> int:
+    """How many parts keep within `period`, as far as a cut between two nodes can help."""
+    return len(_cut(circuit, period)[0])
 
 
 def _gate_delay(node: Node) -> float:
@@ -57,23 +65,20 @@ def _settle(node: Node, times: list[float], start: float) -> float:
     return latest
 
 
-def _cut(circuit: Circuit, period: float, most: int) -> tuple[list[list[Node]], float]:
-    """Each node in the first part that has time for it, or no parts if `most` are too few."""
+def _cut(circuit: Circuit, period: float) -> tuple[list[list[Node]], float]:
+    """Each node in the first part that has time for it, and the time that the slowest takes."""
     times = [0.0] * len(circuit.times)
-    part_of = [0] * len(times)
-    parts: list[list[Node]] = [[] for _ in range(most)]
-    span = 1e4  # parts lie this far apart in time, so one list serves them all
+    parts: list[list[Node]] = [[]]
     slowest = 0.0
     for node in circuit.nodes:
-        first = max([part_of[bit >> 1] for bit in node.inputs])
-        for part in (first, first + 1):
-            taken = _settle(node, times, part * span) - part * span
-            if taken <= period:
-                break
-        if taken > period or part >= most:
-            return [], inf
-        for bit in node.out:
-            part_of[bit >> 1] = part
+        latest = max([times[bit >> 1] for bit in node.inputs])
+        part = int(latest // _SPAN)
+        taken = _settle(node, times, part * _SPAN) - part * _SPAN
+        if taken > period and latest > part * _SPAN:
+            part += 1
+            taken = _settle(node, times, part * _SPAN) - part * _SPAN
+        if part == len(parts):
+            parts.append([])
         parts[part].append(node)
         slowest = max(slowest, taken)
     return parts, slowest
