@@ -44,19 +44,20 @@ def convert(
         bits=bits, activation_bits=activation_bits, input_bits=input_bits, seed=seed
     )
     original, data = read_original(source, X, y, task=task, labels=labels, window=window)
-    conversion = Conversion(original, data, settings, will_train=bool(budget))
+    conversion = Conversion(original, data, settings)
     model = None
     if not budget:
         model = conversion.direct()
     elif "board" in budget and "min_score" not in budget:
         model = fit.if_it_fits(conversion.direct(), **{key: budget.get(key) for key in _LIMITS})
-    model = model or conversion.trained_by(partial(fit.train, **budget))
+    cure = "give more bits" if conversion.widths else "give more rows, without glitches"
+    if model is None:
+        model, cure = conversion.trained_by(partial(fit.train, **budget)), "raise the budget"
 
     metric, score = model.training["metric"], model.training["score"]
     if data.y is None and score < budget.get("min_score", 0.99 if original.decides else 0.999):
-        cure = "give more bits" if conversion.widths else "give more rows, without glitches"
         warn(
             f"against the original, the model's {metric} is only {format_score(metric, score)}; "
-            f"{'raise the budget' if budget else cure}, or fine-tune it with --target"
+            f"{cure}, or fine-tune it with --target"
         )
     return model
