@@ -118,6 +118,7 @@ class _Wires:
     def __init__(self, m: Module, names: Counter[str]) -> None:
         self.m, self.names = m, names
         self._places: dict[int, tuple[Value, int, bool]] = {}
+        self._pieces: dict[tuple[int, int, int], Value] = {}
 
     def define(self, bits: Bits, value: Value, start: int = 0) -> None:
         for place, bit in enumerate(bits, start):
@@ -147,11 +148,15 @@ class _Wires:
                 last[2] += 1
             else:
                 runs.append([source, place, 1 if source is None else place + 1, inverted])
-        pieces = []
-        for source, start, stop, inverted in runs:
-            piece = Const(start, stop) if source is None else source[start:stop]
-            pieces.append(~piece if inverted else piece)
+        pieces = [self._piece(*run) for run in runs]
         return pieces[0] if len(pieces) == 1 else Cat(pieces)
+
+    def _piece(self, source: Value | None, start: int, stop: int, inverted: bool) -> Value:
+        """With no source, `start` is a constant and `stop` its width."""
+        key = id(source), start, stop
+        if key not in self._pieces:
+            self._pieces[key] = Const(start, stop) if source is None else source[start:stop]
+        return ~self._pieces[key] if inverted else self._pieces[key]
 
     def _unique(self, name: str) -> str:
         self.names[name] += 1

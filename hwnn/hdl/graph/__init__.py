@@ -7,6 +7,7 @@ import numpy as np
 
 from hwnn import limits
 from hwnn.board import Fpga
+from hwnn.hdl.collector import collector_paused
 from hwnn.hdl.costs import Cost
 from hwnn.hdl.graph import delays, lowering
 from hwnn.hdl.graph.cells import count_cells
@@ -16,9 +17,9 @@ from hwnn.options import MOST_STAGES, Options
 
 __all__ = ["MOST_BITS", "Design", "cost", "design"]
 
-MOST_BITS = 500_000
-"""The most bits that a core may add up. That takes over three times the largest known board."""
-_CELLS_PER_BIT = 0.65
+MOST_BITS = 300_000
+"""The most bits that a core may add up. That is about three times the largest known board."""
+_CELLS_PER_BIT = 0.8
 """For a core that is past the limit."""
 _CLOCK_HZ = 24_000_000
 """The rate on an UP5K that the stages are chosen for, where no board is named."""
@@ -60,6 +61,7 @@ def cost(model: Model, options: Options) -> Cost:
 
 # One export asks for the same design several times.
 @lru_cache(maxsize=1)
+@collector_paused()
 def _design(model: Model, bare: bool, iterates: bool, stages: int | None, period: float) -> Design:
     circuit = lowering.recall_step(model) if iterates else lowering.whole(model, bare=bare)
     if stages is None:

@@ -135,9 +135,11 @@ class Circuit:
         for bit in bits:
             self.forms[bit >> 1] |= 1 + (bit & 1)
 
-    def inverters(self, bits: Iterable[int]) -> int:
-        """How many more cells a carry chain would need to take these bits."""
-        return sum(self.forms[bit >> 1] == 2 - (bit & 1) for bit in bits)
+    def inverters(self, bits: Bits) -> tuple[int, int]:
+        """How many more cells a carry chain would need to take these bits, and their inverses."""
+        forms = self.forms
+        kinds = [forms[bit >> 1] ^ BOTH * (bit & 1) for bit in bits]
+        return kinds.count(INVERTED), kinds.count(TRUE)
 
     def add(self, adder: Add) -> None:
         """An adder of very few bits is cheaper as plain logic, which also inverts for nothing."""

@@ -17,7 +17,7 @@ from math import inf
 from typing import NamedTuple
 
 from hwnn.hdl.graph import delays
-from hwnn.hdl.graph.circuit import BOTH, LUT_INPUTS, Add, Bits, Circuit, Word, inverse
+from hwnn.hdl.graph.circuit import BOTH, LUT_INPUTS, Add, Bits, Circuit, Word
 from hwnn.model import signed_bits
 
 _INVERTER = 0.9
@@ -306,7 +306,8 @@ def add_pair(circuit: Circuit, name: str, x: Word, y: Word) -> Word:
     end = max(len(x.bits), len(y.bits))
     a, b = a[start:end], b[start:end]
     if a:
-        flip = int(circuit.inverters(inverse(a + b)) < circuit.inverters(a + b))
+        plain, inverted = circuit.inverters(a + b)
+        flip = int(inverted < plain)
         chain = Add(name, [], [p ^ flip for p in a], [q ^ flip for q in b], flip)
         times, carry_time = circuit.times, 0.0
         for p, q in zip(a, b, strict=True):

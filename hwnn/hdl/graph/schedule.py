@@ -24,7 +24,7 @@ def balanced(circuit: Circuit, registers: int) -> Schedule:
     parts, period = _cut(circuit, inf)
     shortest = period / (registers + 1)
     while period > 1.02 * shortest + 0.1:
-        middle = (period * shortest) ** 0.5
+        middle = min((period * shortest) ** 0.5, 1.3 * shortest + 0.1)
         tried, reached = _cut(circuit, middle)
         if len(tried) <= registers + 1 and reached <= middle:
             parts, period = tried, reached
@@ -57,9 +57,11 @@ def _settle(node: Node, times: list[float], start: float) -> float:
     lut, into, along, out = delays.LUT, delays.INTO_CARRY, delays.CARRY, delays.OUT_OF_CARRY
     carry = max(times[node.carry >> 1], start) + into
     for x, y, bit in zip(node.a, node.b, node.out, strict=False):
-        ready = max(times[x >> 1], times[y >> 1])
-        times[bit >> 1] = latest = max(ready + lut, carry + out)
-        carry = max(ready + into, carry + along)
+        # This is the inner loop of the search, and `max` would double its time.
+        p, q = times[x >> 1], times[y >> 1]
+        ready = p if p > q else q
+        times[bit >> 1] = latest = ready + lut if ready + lut > carry + out else carry + out
+        carry = ready + into if ready + into > carry + along else carry + along
     if len(node.out) > len(node.a):
         times[node.out[-1] >> 1] = latest = carry + out
     return latest

@@ -76,13 +76,16 @@ class _Search:
             promised, pair = heappop(self.queue)
             places = self._places(pair)
             count = places.bit_count()
-            if count < 2 or self._meets_itself(pair):
+            if count < 2:
                 continue
-            gain = self._gain(pair, count) - _INVERTER * self._inverters(pair)
+            gain = self._gain(pair, count)
             if gain >= -promised:
+                gain -= _INVERTER * self._inverters(pair)
+            if gain < -promised:
+                if gain > 0:
+                    heappush(self.queue, (-gain, pair))
+            elif not self._meets_itself(pair):
                 self._share(pair, places)
-            elif gain > 0:
-                heappush(self.queue, (-gain, pair))
 
     def terms(self) -> Iterator[tuple[int, Word]]:
         for neuron, terms in enumerate(self.by_neuron):
@@ -145,7 +148,7 @@ class _Search:
     def _inverters(self, pair: Pair) -> int:
         x, y, shift, subtract = pair
         bits = self.words[x].bits[shift:] + [bit ^ subtract for bit in self.words[y].bits]
-        return min(self.circuit.inverters(bits), self.circuit.inverters(b ^ 1 for b in bits))
+        return min(self.circuit.inverters(bits))
 
     def _share(self, pair: Pair, places: int) -> None:
         x, y, shift, subtract = pair
