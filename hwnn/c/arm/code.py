@@ -46,6 +46,11 @@ class Words:
     count: int
     values: Callable[[], Ints]
 
+    @classmethod
+    def of_bytes(cls, title: str, content: bytes) -> Self:
+        words = np.frombuffer(content + bytes(-len(content) % 4), "<u4").astype(np.int64)
+        return cls(title, len(words), lambda: words)
+
 
 @dataclass(frozen=True, eq=False)
 class Shortcut:

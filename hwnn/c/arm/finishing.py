@@ -75,12 +75,10 @@ class Finishing:
     def _begin(self, code: Thumb) -> None:
         curve = self.stage.layer.table
         if curve is not None:
-            size = _entry_bytes(curve)
-            padded = np.pad(curve, (0, -len(curve) % (4 // size)))
-            words = padded.astype(f"<u{size}").view("<u4").astype(np.int64)
-            code.tables.append(Words("the activation's curve", len(words), lambda: words))
+            content = curve.astype(f"<u{_entry_bytes(curve)}").tobytes()
+            code.tables.append(Words.of_bytes("the activation's curve", content))
             code(f"mov r{_CURVE}, r{TABLE}")
-            code.add_constant(TABLE, 4 * len(words), _SCRATCH)
+            code.add_constant(TABLE, 4 * code.tables[-1].count, _SCRATCH)
         code.point(_SUMS, self.sums)
         code.point(_OUTPUT, self.output)
         if self.argmax:

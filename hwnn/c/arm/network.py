@@ -118,6 +118,21 @@ def network(core: type[Thumb], plan: Plan, flash: int) -> Network:
     return Network(plan, code, choices, frame + 4 * (len(saved) + 1), per_pass)
 
 
+def dot_product(core: type[Thumb], plan: Plan) -> Thumb:
+    """The routine `int32_t dot(weights, features)`, for the weights that learning keeps in RAM."""
+    code, last = core(), plan.stages[-1]
+    weights, features, total, weight, feature, end = range(6)
+    code("push {r4, r5, lr}")
+    code.constant(total, 0)
+    for _ in code.repeat(last.layer.inputs, 8, weights, 2, end, weight):
+        code.load_signed(weight, weights, 2)
+        code.load(feature, features, last.input_bytes)
+        code.multiply_add(total, weight, feature)
+    code(f"mov r0, r{total}")
+    code("pop {r4, r5, pc}")
+    return code
+
+
 def _aligned(size: int) -> int:
     return size + -size % 4
 

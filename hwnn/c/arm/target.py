@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from hwnn.board import Microcontroller
 from hwnn.c.arm.code import Code
-from hwnn.c.arm.network import Network, network
+from hwnn.c.arm.encoding import can_encode_floats, encoder
+from hwnn.c.arm.network import Network, dot_product, network
 from hwnn.c.arm.thumb import Thumb
 from hwnn.c.packing import hex_lines
 from hwnn.c.plan import Plan
@@ -35,18 +36,15 @@ class Cortex(Target):
     core: type[Thumb]
 
     def code(self, plan: Plan) -> str:
-        code = self._network(plan).code
-        listing = list(_listing(code))
-        return render(
-            "c_arm.h.j2",
-            plan,
-            listing=listing,
-            # The tag keeps two different models of one name apart in a program.
-            tag=f"{zlib.crc32(''.join(listing).encode()):08x}",
-            words=sum(words.count for words in code.tables),
-            tables=[(words.title, hex_lines(words.values())) for words in code.tables],
-            has_dsp=self.core.has_pairs,
-        )
+        codes = {
+            "network": self._network(plan).code,
+            "encoder": encoder(self.core, plan, floats=False),
+        }
+        if can_encode_floats(plan):
+            codes["float_encoder"] = encoder(self.core, plan, floats=True)
+        if plan.learner:
+            codes["dot"] = dot_product(self.core, plan)
+        return render("c_arm.h.j2", plan, routines={k: _Routine(v) for k, v in codes.items()})
 
     def cost(self, plan: Plan, chip: str, codes: Ints | None) -> Cost:
         built, call = self._network(plan), self.core.call_instructions
@@ -64,6 +62,15 @@ class Cortex(Target):
         if isinstance(board, Microcontroller) and board.chip in self.chips:
             flash = board.flash - board.runtime_flash - _SKETCH_FLASH
         return network(self.core, plan, flash)
+
+
+class _Routine:
+    def __init__(self, code: Code) -> None:
+        self.listing = list(_listing(code))
+        self.tag = f"{zlib.crc32(''.join(self.listing).encode()):08x}"
+        """Keeps two different models of one name apart in a program."""
+        self.words = sum(words.count for words in code.tables)
+        self.tables = [(words.title, hex_lines(words.values())) for words in code.tables]
 
 
 def _listing(code: Code) -> Iterator[str]:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from hwnn.c.arm.code import TABLE, Code, Place, Slot
 from hwnn.c.packing import WORD, Packing
+from hwnn.c.plan import Plan
 
 SUFFIX = {1: "b", 2: "h", 4: ""}
 _FIRST_LOOP_LABEL = 3
@@ -226,6 +227,10 @@ class Thumb(Code):
             self.load(value, pointer, size)
             self(f"adds r{total}, r{total}, r{value}")
 
+    def encode_in_fours(self, plan: Plan, readings: int, codes: int, free: Sequence[int]) -> int:
+        """Encode a row's first readings, if the core can take several at once. Gives how many."""
+        return 0
+
     # Memory. Each access moves its pointer on.
 
     def point(self, pointer: int, place: Place) -> None:
@@ -254,11 +259,16 @@ class Thumb(Code):
     def load(self, to: int, pointer: int, size: int) -> None:
         self._access("ldr", to, pointer, size)
 
+    def load_signed(self, to: int, pointer: int, size: int) -> None:
+        self.load(to, pointer, size)
+        self.field(to, to, 0, 8 * size, signed=True)
+
     def store(self, value: int, pointer: int, size: int) -> None:
         self._access("str", value, pointer, size)
 
     def _access(self, operation: str, register: int, pointer: int, size: int) -> None:
         if size == 4:
+            self.settle(pointer, register)
             self(f"{operation[:2]}m r{pointer}!, {{r{register}}}")
             return
         if self._behind[pointer] > 31 * size:

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-from hwnn.c.arm.code import TABLE
+import numpy as np
+
+from hwnn.c.arm.code import HIGH, TABLE, Words
 from hwnn.c.arm.target import GUARD, Cortex
 from hwnn.c.arm.thumb import SUFFIX, Helpers, Thumb, listed
 from hwnn.c.packing import WORD, Packing
+from hwnn.c.plan import Plan
 
 WIDE = 4
 
@@ -156,11 +159,53 @@ class ThumbDsp(Thumb):
             count %= 4
         super().add_up(total, pointer, count, size, free)
 
+    def encode_in_fours(self, plan: Plan, readings: int, codes: int, free: Sequence[int]) -> int:
+        model, count = plan.model, plan.model.n_inputs // 4 * 4
+        lowest, shifts, tops = np.array([(i.lo, i.shift, i.top) for i in model.row_inputs]).T
+        shift = int(shifts[tops.argmax()])
+        # A channel with one code can take any shift. A long window would repeat too much table.
+        is_even = (shifts[tops > 0] == shift).all() and shift < 8
+        if model.reading_bits > 16 or model.input_bits > 8 or not is_even or model.window > 4:
+            return 0
+        columns = {}
+        if has_lowest := lowest.any():
+            columns["lowest"] = lowest[:count].astype("<i2")
+        if has_tops := (tops < 255).any():
+            columns["top"] = tops[:count].astype("u1")
+        if columns:
+            content = np.hstack([c.view("u1").reshape(count // 4, -1) for c in columns.values()])
+            title = f"the {' and '.join(columns)} of four readings at a time"
+            self.tables.append(Words.of_bytes(title, content.tobytes()))
+        first, second, *settings = free
+        with self.loop(count // 4, readings, 8, HIGH[0], first):
+            if columns:
+                self.load_words(TABLE, settings[0 if has_lowest else 2 : 3 if has_tops else 2])
+            for pair, least in zip((first, second), settings, strict=False):
+                self(f"ldr r{pair}, [r{readings}], #4", WIDE)
+                if has_lowest:
+                    self(f"qsub16 r{pair}, r{pair}, r{least}", WIDE)
+                self(f"usat16 r{pair}, #{8 + shift}, r{pair}", WIDE)
+                if shift:
+                    self(f"lsrs r{pair}, r{pair}, #{shift}")
+                    self(f"uxtb16 r{pair}, r{pair}", WIDE)
+            self(f"pkhbt r{settings[0]}, r{first}, r{second}, lsl #16", WIDE)
+            self(f"pkhtb r{second}, r{second}, r{first}, asr #16", WIDE)
+            self(f"orr r{first}, r{settings[0]}, r{second}, lsl #8", WIDE)
+            if has_tops:
+                self(f"uqsub8 r{second}, r{first}, r{settings[2]}", WIDE)
+                self(f"subs r{first}, r{first}, r{second}")
+            self(f"str r{first}, [r{codes}], #4", WIDE)
+        return count
+
+    def load_signed(self, to: int, pointer: int, size: int) -> None:
+        self._access("ldrs" if size < 4 else "ldr", to, pointer, size)
+
     def _access(self, operation: str, register: int, pointer: int, size: int) -> None:
         name = f"{operation}{SUFFIX[size]} r{register}"
+        is_short = operation != "ldrs" and self._behind[pointer] <= 31 * size
         if size < 4 and self._depth and not self._behind[pointer]:
             self(f"{name}, [r{pointer}], #{size}", WIDE)
-        elif size < 4 and 31 * size < self._behind[pointer] < 4096:
+        elif size < 4 and self._behind[pointer] < 4096 and not is_short:
             self(f"{name}, [r{pointer}, #{self._behind[pointer]}]", WIDE)
             self._behind[pointer] += size
         else:
