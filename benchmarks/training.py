@@ -209,9 +209,10 @@ def _scaled(job: str, count: int, wide: bool) -> list[Any]:
     options, inputs, more = JOBS[job]
     options, inputs = (options | more, inputs) if wide else (options, 32)
     rng = np.random.default_rng(0)
+    centres, mixing = rng.normal(size=(250, 8)), rng.normal(0, 30, (8, inputs)).astype("f4")
     groups = rng.integers(250 if wide and job == "perceptron" else 10, size=count)
-    causes = (rng.normal(size=(250, 8))[groups] + rng.normal(0, 0.5, (count, 8))).astype("f4")
-    X = causes @ rng.normal(0, 30, (8, inputs)).astype("f4")
+    causes = (centres[groups] + rng.normal(0, 0.5, (count, 8))).astype("f4")
+    X = causes @ mixing
     X = X.astype(np.int16) + rng.integers(490, 510, X.shape, np.int16)
     if job == "recall":
         X = rng.integers(2, size=(inputs // 8, inputs), dtype=np.uint8)

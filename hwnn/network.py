@@ -77,6 +77,10 @@ class Network:
     def shape(self) -> tuple[int, ...]:
         return (self.layers[0].weights.shape[1], *(len(layer.bias) for layer in self.layers))
 
+    @property
+    def weight_count(self) -> int:
+        return sum(layer.weights.size for layer in self.layers)
+
     def sums(self, rows: Floats) -> Floats:
         """The last layer's sums, before its activation."""
         for layer in self.layers[:-1]:

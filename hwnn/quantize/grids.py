@@ -115,12 +115,24 @@ def code_grid(given: Scale, bits: int, units: Floats, gives: Scale, top: int) ->
 
 
 def ramp_grid(
-    given: Scale, bits: int, units: Floats, layer: Dense, sums: Floats, output_bits: int
+    given: Scale,
+    bits: int,
+    units: Floats,
+    layer: Dense,
+    sums: Floats,
+    output_bits: int,
+    *,
+    snug: bool = False,
 ) -> Grid:
-    """A ReLU layer, or a hidden linear one, whose levels cover the sums that were seen."""
+    """A ReLU layer, or a hidden linear one, whose levels cover the sums that were seen.
+
+    A `snug` one covers little more, so that an auto-associator cannot follow a row that goes far.
+    """
     top = 2**output_bits - 1
     # Rows to come can pass those that were seen, and wide codes can afford room for them.
     headroom = 0.0 if output_bits < 7 else 0.1 if output_bits < 10 else 1.0
+    if snug:
+        headroom = max(1.5 / len(sums) ** 0.5, 0.05)
     origin, spread = np.zeros(len(units)), np.ptp(sums, axis=0)
     if layer.activation == "linear":
         origin = sums.min(axis=0) - spread * headroom
@@ -129,7 +141,8 @@ def ramp_grid(
     if output_bits < 6:
         steps = _least_error_steps(np.maximum(sums[:1024] - origin, 0), steps, top)
     octaves = np.log2(steps / units)
-    if output_bits < bits:  # the levels are the scarcer, so the weights give up the odd fraction
+    # Where the levels are the scarcer, the weights give up the odd fraction of a bit.
+    if output_bits < bits or (snug and bits > 4):
         shift = _shifts(np.floor(octaves))
         units = np.maximum(units, steps / 2.0**shift)
     else:

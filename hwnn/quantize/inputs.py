@@ -7,11 +7,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hwnn.errors import InputError, one_of
-from hwnn.model import Input
+from hwnn.model import Input, Ints
 from hwnn.model.layer import INT32_MAX
 from hwnn.network import Floats
 
 KINDS = ("robust", "covering", "full")
+ERROR_READINGS = frozenset(
+    sign * size
+    for sign in (-1, 1)
+    for size in (999, 9999, 99999, 999999, 32767, 32768, 65535, 2**31 - 1, 2**31, 2**32 - 1)
+) | {-127}
+"""What drivers and loggers give when a sensor fails."""
 _LARGEST_READING = 1e30
 _FINEST_EXPONENT = 100
 _MARGIN = 0.25
@@ -37,6 +43,8 @@ class Ranges:
     sample: Floats
     may_clip: bool
     """Whether the ends of a range may be given up for finer steps."""
+    may_grow: bool = False
+    """Whether a range takes up all of its codes, for readings that were never seen."""
 
     @classmethod
     def of(cls, X: Floats, names: Sequence[str], kind: str = "robust") -> "Ranges":
@@ -53,7 +61,7 @@ class Ranges:
         columns = np.sort(np.ascontiguousarray(sample.T, np.float64))
         low, high = readings.min(axis=0).astype(float), readings.max(axis=0).astype(float)
         for index in range(len(names) if kind != "full" else 0):
-            floor, ceiling = _fences(columns[index], kind == "robust")
+            floor, ceiling = fences(columns[index], robust=kind == "robust")
             if low[index] < floor or high[index] > ceiling:
                 low[index], high[index] = _within(readings[:, index], floor, ceiling)
         if not (reach := np.maximum(-low, high)).max() < _LARGEST_READING:
@@ -63,12 +71,35 @@ class Ranges:
             )
         return cls(tuple(names), low, high, _exponents(readings), columns.T, kind == "robust")
 
+    def separating(self, X: Floats, classes: Ints) -> "Ranges":
+        """Without tails that would leave the bulk few codes, but wide enough that no two classes
+        are clamped together, however rare they are.
+        """
+        count, span = len(self.sample), self.high - self.low
+        first, last = self.sample[count // 20], self.sample[-1 - count // 20]
+        bulk = last - first
+        heavy = (bulk > 0) & (span > 6 * bulk) & ((self.exponents > 0) | (span > 255))
+        low = np.where(heavy, np.maximum(self.low, first - 2 * bulk), self.low)
+        high = np.where(heavy, np.minimum(self.high, last + 2 * bulk), self.high)
+        order = np.argsort(classes, kind="stable")
+        quartiles = []
+        for rows in np.split(order, np.flatnonzero(np.diff(classes[order])) + 1):
+            readings = np.sort(X[sample_rows(rows, 256)].reshape(-1, len(self.names)), axis=0)
+            inner = max(len(readings) // 4, min(len(readings) - 1, 1))
+            quartiles.append(readings[[inner, -1 - inner]].astype(np.float64))
+        if len(quartiles) > 1:  # the outermost class may be clamped, since it still stands apart
+            lower, upper = np.sort(quartiles, axis=0)[[1, -2], [0, 1]]
+            margin = (np.maximum(upper, high) - np.minimum(lower, low)) * _MARGIN
+            low = np.where(lower < low, lower - margin, low)
+            high = np.where(upper > high, upper + margin, high)
+        return replace(self, low=low, high=high)
+
     def widened(self, share: float) -> "Ranges":
         """With `share` of each span added at both ends, and some room for a constant input."""
         span = self.high - self.low
-        lone = np.where(self.exponents == 0, 255, np.abs(self.high) / 16)
+        lone = np.where(self.exponents == 0, 127, np.abs(self.high) / 16)
         room = np.where(span > 0, span * share, lone)
-        return replace(self, low=self.low - room, high=self.high + room)
+        return replace(self, low=self.low - room, high=self.high + room, may_grow=True)
 
     def inputs(self, bits: int, *, shared: bool = False) -> tuple[Input, ...]:
         """Encodings of at most `bits`. With `shared`, no step is finer than the widest input's."""
@@ -90,6 +121,11 @@ class Ranges:
         if self.exponents[index] == 0 and max(-low, high) <= INT32_MAX:
             exponent, lo, hi = 0, math.floor(low), math.ceil(high)
         shift = max(max(hi - lo, int(span * 2.0**exponent)).bit_length() - bits, 0)
+        if self.may_grow:
+            spare = (((top + 1) << shift) - 1 - (hi - lo)) // 2
+            limit = 2**15 - 1 if max(-lo, hi) < 2**15 else INT32_MAX  # keep short readings short
+            lo, hi = max(lo - spare, -limit), min(hi + spare, limit)
+            return Input(self.names[index], lo, hi, min(shift, 31), exponent)
         chosen = Input(self.names[index], lo, hi, min(shift, 31), exponent)
         readings = self.sample[:, index].clip(low, high) * 2.0**exponent
         if self.may_clip and shift and bits <= 6:
@@ -104,8 +140,25 @@ def choose_inputs(
     return Ranges.of(X, names, ranges).inputs(bits)
 
 
-def _fences(ordered: Floats, robust: bool) -> tuple[float, float]:
+def fences(ordered: Floats, *, robust: bool) -> tuple[float, float]:
     """The readings outside these two values are glitches or, if `robust`, far out in a tail."""
+    # A failing sensor gives one value, and may give it too often to pass for a rare outlier.
+    start, stop = (
+        np.searchsorted(ordered, ordered[0], "right"),
+        np.searchsorted(ordered, ordered[-1]),
+    )
+    inner, floor, ceiling = ordered[start:stop], -np.inf, np.inf
+    if 2 * len(inner) >= len(ordered) and np.count_nonzero(np.diff(inner)) >= 8:
+        room = 10 * (inner[-1] - inner[0])
+        if ordered[-1] > inner[-1] + room and (robust or ordered[-1] in ERROR_READINGS):
+            ordered, ceiling = ordered[:stop], inner[-1] + room
+        if ordered[0] < inner[0] - room and (robust or ordered[0] in ERROR_READINGS):
+            ordered, floor = ordered[start:], inner[0] - room
+    lowest, highest = _outlier_fences(ordered, robust)
+    return max(floor, lowest), min(ceiling, highest)
+
+
+def _outlier_fences(ordered: Floats, robust: bool) -> tuple[float, float]:
     count = len(ordered)
     tail = max(count // (20 if robust else 50), 1)
     if count < 10:
@@ -114,7 +167,7 @@ def _fences(ordered: Floats, robust: bool) -> tuple[float, float]:
     if core[0] == core[1]:
         # A mostly idle sensor: its rare events are the signal, so judge them among themselves.
         events = ordered[ordered != core[0]]
-        floor, ceiling = _fences(np.sort(np.append(events, [core[0]] * 2)), robust)
+        floor, ceiling = _outlier_fences(np.sort(np.append(events, [core[0]] * 2)), robust)
         return min(floor, core[0]), max(ceiling, core[0])
     leap = 4 if robust else 10
     floor = -_first_leap(-ordered[tail::-1], -core[1], leap)

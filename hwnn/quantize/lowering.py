@@ -67,7 +67,7 @@ class Lowering:
             else:
                 grid = plan[number]
                 dense = _over_codes(real, grid.given, tops)
-                layer = Layer(*self._round(dense, grid, rounder), *_stage(dense, grid))
+                layer = _layer(*self._round(dense, grid, rounder), dense, grid)
             layers.append(layer)
             used.append(grid)
             if number + 1 < len(network.layers):
@@ -104,10 +104,10 @@ class Lowering:
                 return grids.code_grid(given, bits, units, self.scale, top)
             if dense.activation in ("step", "sign"):
                 return grids.step_grid(given, bits, units, dense.activation)
-            curved = dense.activation in ("sigmoid", "tanh")
-            return (grids.curve_grid if curved else grids.ramp_grid)(
-                given, bits, units, dense, sums, output_bits
-            )
+            if dense.activation in ("sigmoid", "tanh"):
+                return grids.curve_grid(given, bits, units, dense, sums, output_bits)
+            snug = task == "anomaly"
+            return grids.ramp_grid(given, bits, units, dense, sums, output_bits, snug=snug)
 
         # An input that hardly moved in these rows may move in others.
         variances = rounder.variances + (tops / 32) ** 2
@@ -121,7 +121,7 @@ class Lowering:
                 bias + weights.clip(min=0) @ tops, -bias - weights.clip(max=0) @ tops
             )
             if reach.max() <= limit:
-                return grid, Layer(weights, bias, *_stage(dense, grid))
+                return grid, _layer(weights, bias, dense, grid)
             units = np.where(
                 reach > limit, np.maximum(grid.unit, units) * reach / limit * 1.02, units
             )
@@ -159,5 +159,5 @@ def _over_codes(layer: Dense, given: Scale, tops: Ints) -> Dense:
     return layer.after(given.step * (tops > 0), given.zero)
 
 
-def _stage(dense: Dense, grid: Grid) -> tuple[Ints, int | None, Ints | None, str]:
-    return grid.shift, grid.top, grid.table, dense.activation
+def _layer(weights: Ints, bias: Ints, dense: Dense, grid: Grid) -> Layer:
+    return Layer(weights, bias, grid.shift, grid.top, grid.table, dense.activation)

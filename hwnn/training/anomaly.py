@@ -4,15 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from hwnn import limits
 from hwnn.data import Dataset
 from hwnn.errors import InputError
 from hwnn.model import Model
 from hwnn.network import Dense, Floats, Network
-from hwnn.quantize import sample_rows
+from hwnn.quantize import Ranges, sample_rows
 from hwnn.training import backprop, splits
 from hwnn.training.problem import Problem
 from hwnn.training.result import Trained
 from hwnn.training.settings import Settings
+from hwnn.training.sizing import Sizing
 
 _LEAST_ROWS = 8
 _NORMAL_SHARE = 0.99
@@ -22,7 +24,7 @@ _EXPLAINED_VARIANCE = 0.95
 def learn(data: Dataset, settings: Settings, rng: np.random.Generator) -> Trained:
     normal, aside = set_aside(data, rng)
     if settings.rule == "pca":
-        trained = _project(Problem(normal, settings))
+        trained = _project(Problem(normal, settings), rng)
     else:
         if settings.hidden is None and settings.start is None:
             settings = replace(settings, hidden=(_widest(data),))
@@ -36,7 +38,12 @@ def learn(data: Dataset, settings: Settings, rng: np.random.Generator) -> Traine
 
 
 def set_aside(data: Dataset, rng: np.random.Generator) -> tuple[Dataset, Dataset]:
-    """The rows to learn from, and those that fix the threshold."""
+    """The rows to learn from, and those that fix the threshold. Neither holds a glitch."""
+    ranges = Ranges.of(data.X, data.channels, "covering")
+    readings = data.X.reshape(len(data), data.window, -1)
+    clean = ((readings >= ranges.low) & (readings <= ranges.high)).all(axis=(1, 2))
+    if 0.5 < clean.mean() < 1:
+        data = data.take(np.flatnonzero(clean))
     kept, aside = splits.hold_out(data, min(len(data) // 4, 5000), rng, by_class=False)
     if len(data) < _LEAST_ROWS or not len(aside):
         raise InputError(
@@ -51,10 +58,9 @@ def with_threshold(model: Model, normal: Floats) -> Model:
     scores = model.anomaly_score(normal)
     median = np.median(scores)
     # A few rows say little about the tail, so also stay well clear of their bulk.
-    clear = median + 4 * np.abs(scores - median).mean()
-    return replace(
-        model, threshold=int(max(np.quantile(scores, _NORMAL_SHARE, method="higher"), clear))
-    )
+    clear = (median + 4 * np.abs(scores - median).mean()) * (1 + 3 / len(scores))
+    highest = np.quantile(scores, _NORMAL_SHARE, method="higher")
+    return replace(model, threshold=int(max(highest, clear)))
 
 
 def _widest(data: Dataset) -> int:
@@ -63,29 +69,63 @@ def _widest(data: Dataset) -> int:
     return max(min(inputs // 2, 8, 10_000 // inputs, len(data) // 4), 1)
 
 
-def _project(problem: Problem) -> Trained:
+def _project(problem: Problem, rng: np.random.Generator) -> Trained:
     """The best linear auto-associator, whose neurons are the principal components."""
-    rows = sample_rows(problem.rows, 20_000)[:, :-1].astype(np.float64)
-    variances, directions = _components(rows)
-    explained = variances.cumsum() / (variances.sum() or 1.0)
-    needed = int(np.searchsorted(explained, _EXPLAINED_VARIANCE)) + 1
-    (count,) = problem.settings.hidden or [min(needed, _widest(problem.data))]
+    rows = sample_rows(problem.rows, min(20_000, 2**25 // problem.rows.shape[1]))[:, :-1].astype(
+        np.float64
+    )
+    (count,) = problem.settings.hidden or [_widest(problem.data)]
     if count >= max(min(rows.shape), 2):
         raise InputError(
             f"--hidden {count} would reproduce any row, normal or not; use fewer than "
             f"{max(min(rows.shape), 2)} neurons"
         )
-    basis = directions[:count]
-    layers = [Dense(basis, np.zeros(count)), Dense(basis.T, np.zeros(rows.shape[1]))]
+    limits.check(2 * count * rows.shape[1], limits.WEIGHTS, "weights", "use a smaller --hidden")
+    variances, basis = _components(rows, count, rng)
+    if not problem.settings.hidden:
+        basis = basis[: _needed(variances, rows)]
+    layers = [Dense(basis, np.zeros(len(basis))), Dense(basis.T, np.zeros(rows.shape[1]))]
     network = problem.raw(Network(layers))
-    lowered = problem.sizing.lower(network, problem.sizing.widths)
-    return Trained(lowered.model, network, problem.ranges)
+    sizing = _roomiest(problem, network)
+    return Trained(sizing.lower(network, sizing.widths).model, network, sizing.ranges)
 
 
-def _components(rows: Floats) -> tuple[Floats, Floats]:
-    """Variances and directions, largest first."""
-    if len(rows) < rows.shape[1]:
-        _, lengths, directions = np.linalg.svd(rows, full_matrices=False)
-        return lengths**2, directions
-    variances, directions = np.linalg.eigh(rows.T @ rows)
-    return variances[::-1], directions.T[::-1]
+def _needed(variances: Floats, rows: Floats) -> int:
+    """How many components explain the rows. One that only follows noise would hide anomalies."""
+    (count, inputs), total = rows.shape, np.vdot(rows, rows)
+    explained = variances.cumsum()
+    noise = (total - explained) / np.maximum(inputs - 1 - np.arange(len(variances)), 1)
+    by_chance = noise * 1.1 * (1 + (inputs / count) ** 0.5) ** 2
+    real = np.flatnonzero(variances > by_chance).max(initial=0)
+    return int(min(np.searchsorted(explained, _EXPLAINED_VARIANCE * total), real)) + 1
+
+
+def _roomiest(problem: Problem, network: Network) -> Sizing:
+    """The widest ranges whose steps are still fine beside the normal rows' errors.
+
+    A reading adds to the score only up to the end of its range, so one failing sensor among many
+    needs room to stand out.
+    """
+    data = problem.data
+    X = sample_rows(data.X, 1024)
+    errors = np.abs(network(X) - X).reshape(-1, len(data.channels)).mean(axis=0)
+    for room in (1.5, 0.5) if problem.sizing.widths.bits >= 8 else ():
+        ranges = problem.ranges.widened(room)
+        inputs = ranges.inputs(problem.settings.input_bits or 8)
+        if np.median(errors * [2.0 ** (i.exponent - i.shift) for i in inputs]) >= 2:
+            return Sizing(data, problem.settings, ranges)
+    return problem.sizing
+
+
+def _components(rows: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """The largest sums of squares, and their directions.
+
+    Refining a few more directions than are wanted takes time in step with the rows' size, where
+    finding them all would take its cube.
+    """
+    span = rng.normal(size=(rows.shape[1], min(count + 24, rows.shape[1])))
+    for _ in range(4):
+        span = np.linalg.qr(rows.T @ (rows @ span)).Q
+    narrowed = rows @ span
+    squares, directions = np.linalg.eigh(narrowed.T @ narrowed)
+    return squares[::-1][:count], (span @ directions).T[::-1][:count]

@@ -10,6 +10,7 @@ from hwnn.training.problem import Problem
 from hwnn.training.splits import Rows
 
 _CHUNK_READINGS = 2**17
+_MOST_SHAPED_INPUTS = 256
 
 
 class Batches:
@@ -43,7 +44,18 @@ class Batches:
     def _normal(self) -> Floats:
         """Drawing noise afresh would take longer than learning from it."""
         normal = self._rng.standard_normal((self._count + 64, self._rows.shape[1]), np.float32)
-        return normal * self._rows[self._problem.sample].std(axis=0)
+        sample = self._rows[self._problem.sample[:: len(self._problem.sample) // 1024 or 1]]
+        # A heavy tail swells the deviation, and such noise would drown the ordinary readings.
+        scale, bulk = sample.std(axis=0), np.ptp(np.quantile(sample, [0.1, 0.9], axis=0), axis=0)
+        scale = np.where(bulk > 0, np.minimum(scale, bulk / 2), scale)
+        if sample.shape[1] <= min(_MOST_SHAPED_INPUTS, len(sample) // 4):
+            # The signal may be a small difference between two inputs, as in a sensor bridge.
+            centred = (sample - sample.mean(axis=0)) / (scale + 1e-9)
+            variances, directions = np.linalg.eigh(centred.T @ centred / len(centred))
+            normal = (
+                normal * np.minimum(variances.clip(0) ** 0.5 / 2 / self.noise, 1) @ directions.T
+            )
+        return (normal * scale).astype(np.float32)
 
     def _generate(self) -> Iterator[tuple[Floats, Floats]]:
         order = np.empty(0, np.intp)

@@ -16,7 +16,7 @@ _MOST_TRIED_CLUSTERS = 12
 
 
 def learn(data: Dataset, settings: Settings, rng: np.random.Generator) -> Trained:
-    ranges = Ranges.of(data.X, data.channels)
+    ranges = Ranges.of(data.X, data.channels, "covering")
     X = sample_rows(data.X, max(2**22 // data.X.shape[1], 10_000))
     clamped = X.clip(np.tile(ranges.low, data.window), np.tile(ranges.high, data.window))
     # One scale for all inputs, so that distances are those between the readings.

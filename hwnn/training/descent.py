@@ -1,6 +1,6 @@
 """The forward pass, the backward pass and AdamW, laid out for few NumPy calls in a step."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -65,6 +65,14 @@ class Descent:
         pairs = zip(matrices, self.activations, strict=True)
         return Network([Dense(matrix[:, :-1], matrix[:, -1], name) for matrix, name in pairs])
 
+    def sums(self, rows: Floats, parameters: Floats) -> Floats:
+        """The last layer's sums under these `parameters`, as rows by outputs."""
+        values = rows[:, :-1]
+        for matrix, name in zip(self.split(parameters), self.activations, strict=True):
+            sums = values @ matrix[:, :-1].T + matrix[:, -1]
+            values = activate(name, sums)
+        return sums
+
     def round_weights(self, steps: Sequence[Floats], bits: int) -> None:
         """From now on, the forward pass sees each weight at the nearest multiple of its step."""
         self._weight_steps = np.full_like(self.parameters, _BIAS_STEP)
@@ -77,6 +85,11 @@ class Descent:
         self._lowest = -self._highest
         self._effective = np.empty_like(self.parameters)
         self._forward_matrices = self.split(self._effective)
+
+    def run(self, batches: Iterable[tuple[Floats, Floats]], rates: Iterable[float]) -> None:
+        """One step at each of the rates."""
+        for rate, (rows, wanted) in zip(rates, batches, strict=False):
+            self.step(rows, wanted, rate)
 
     def step(self, rows: Floats, wanted: Floats, rate: float) -> None:
         """Learn from a batch of rows, and the outputs that `loss.wanted` gave for them."""
@@ -166,6 +179,10 @@ def _round_activations(values: Floats, grid: Grid) -> Floats:
     np.multiply(levels, step, out=values)
     values += zero
     return inside
+
+
+def falling(rate: float, steps: int) -> list[float]:
+    return [rate * (1 - step / steps) for step in range(steps)]
 
 
 def random_network(

@@ -1,20 +1,26 @@
 """Rosenblatt's rule in integers, with an average of the weights and a pocket for noisy data."""
 
+from functools import cache
+
 import numpy as np
 
+from hwnn import limits
 from hwnn.data import Dataset
 from hwnn.errors import InputError
 from hwnn.network import Dense, Floats, Network
 from hwnn.progress import progress
-from hwnn.quantize import Ranges
+from hwnn.quantize import Ranges, sample_rows
+from hwnn.training import scoring
 from hwnn.training.problem import class_indices
 from hwnn.training.result import Trained
 from hwnn.training.settings import Settings
 from hwnn.training.sizing import Lowered, Sizing
 from hwnn.training.splits import Rows
 
-_MOST_CORRECTIONS = 6000
+_BLOCKS = 6000
 """Blocks of rows to present, in all."""
+_PERSISTENCE = 8
+"""How many times as long a run may take while it has almost converged."""
 
 
 def learn(data: Dataset, settings: Settings, rng: np.random.Generator) -> Trained:
@@ -25,7 +31,8 @@ def learn(data: Dataset, settings: Settings, rng: np.random.Generator) -> Traine
             f"--activation {activation} cannot be used with --rule perceptron for "
             f"{len(labels)} classes; drop one of them"
         )
-    ranges = Ranges.of(data.X, data.channels)
+    limits.check(len(labels) * data.X.shape[1], limits.WEIGHTS, "weights", "use fewer inputs")
+    ranges = Ranges.of(data.X, data.channels).separating(data.X, classes)
     sizing = Sizing(data, settings, ranges, labels=labels)
     lowering = sizing.lowering()
     rows, gains, centres = _balanced(lowering.encoder.codes(data.X))
@@ -40,14 +47,17 @@ def learn(data: Dataset, settings: Settings, rng: np.random.Generator) -> Traine
         4 / margin
     )
 
+    @cache
     def mistakes(lowered: Lowered) -> int:
-        return int(np.sum(lowered.model.run(lowered.model.encode(data.X)).answers != classes))
+        return int(np.sum(scoring.answers(lowered.model, data.X) != classes))
 
     best, wider = sizing.lower(network, sizing.widths), sizing.wider(network)
     allowed = errors + len(data) // 200 if errors else 0
     while mistakes(best) > allowed and (candidate := next(wider, None)):
         best = min(best, candidate, key=mistakes)
     note = _verdict(errors, len(curve), len(data))
+    if not errors and (lost := mistakes(best)):
+        note += f" Rounded to fewer bits, its weights get {lost:,} of them wrong; raise --bits."
     return Trained(best.model, network, ranges, [note], curve, {"converged": not errors})
 
 
@@ -56,10 +66,11 @@ def _balanced(codes: Floats) -> tuple[Floats, Floats, Floats]:
     last column for the bias. On raw codes the rule would converge far more slowly.
     """
     tops = np.maximum(codes.max(axis=0), 1).astype(np.float64)
-    gains = np.maximum(np.rint(32 / np.maximum(codes.std(axis=0), tops / 6)), 1)
+    gains = np.maximum(np.rint(32 / np.maximum(sample_rows(codes, 4096).std(axis=0), tops / 6)), 1)
     centres = np.rint(codes.mean(axis=0, dtype=np.float64) * gains)
     rows = np.empty((len(codes), codes.shape[1] + 1), np.float32)
-    rows[:, :-1] = codes * gains.astype(np.float32) - centres.astype(np.float32)
+    np.multiply(codes, gains, out=rows[:, :-1], casting="same_kind")
+    rows[:, :-1] -= centres.astype(np.float32)
     rows[:, -1] = max(round(float(rows[:2000, :-1].std()) * 2), 1)
     return rows, gains, centres
 
@@ -71,20 +82,22 @@ def _run(
 
     Doubles hold these integers exactly. The mistakes of a block of rows are corrected together.
     """
+    weights = np.zeros((1 if count == 2 else count, rows.shape[1]))
     block = int(np.clip(len(rows) // 100, 1, 256))
     blocks = -(-len(rows) // block)
-    epochs = int(np.clip(_MOST_CORRECTIONS // blocks, 3, 1000))
-    weights = np.zeros((1 if count == 2 else count, rows.shape[1]))
+    effort = min(20_000 / weights.size, 1) ** 0.5
+    epochs = int(np.clip(_BLOCKS * effort // blocks, 3, 1000))
     pulls = np.array([[0.0], [1.0]]) if count == 2 else np.eye(count)
     total, pocket, fewest, improved, curve = weights.copy(), weights.copy(), len(rows) + 1, 0, []
     with progress("Training", epochs) as advance:
-        for epoch in range(1, epochs + 1):
+        for epoch in range(1, epochs * _PERSISTENCE + 1):
             order = rng.permutation(len(rows))
             for start in range(0, len(rows), block):
                 chosen = order[start : start + block]
-                inputs = rows.take(chosen, axis=0)
+                inputs, right = rows.take(chosen, axis=0), classes[chosen]
                 answers = _answers(weights, inputs)
-                weights += (pulls.take(classes[chosen], 0) - pulls.take(answers, 0)).T @ inputs
+                if len(wrong := np.flatnonzero(answers != right)):
+                    weights += (pulls[right[wrong]] - pulls[answers[wrong]]).T @ inputs[wrong]
                 total += epoch * weights  # later weights count for more
             for candidate in (total, weights):
                 errors = _errors(candidate, rows, classes)
@@ -94,7 +107,8 @@ def _run(
             curve.append({"step": epoch, "loss": fewest / len(rows)})
             advance(1)
             hopeless = fewest > len(rows) // 50 and (epoch - improved) * blocks > 1000
-            if not fewest or hopeless:
+            nearly = effort == 1 and fewest <= min(len(rows) // 200 + 1, 20)
+            if not fewest or hopeless or (epoch >= epochs and not nearly):
                 break
     return pocket, fewest, curve
 

@@ -63,15 +63,20 @@ class Problem:
 
     def __init__(self, data: Dataset, settings: Settings) -> None:
         self.data, self.settings = data, settings
-        kind = "robust" if settings.task == "classify" else "covering"
-        self.ranges = Ranges.of(data.X, data.channels, kind)
+        self.labels: list[Any] = []
+        if settings.task == "classify":
+            self.labels, self.classes = class_indices(data, settings)
+            self.ranges = Ranges.of(data.X, data.channels)
+            if settings.start is None:  # a network trained elsewhere may rely on the tails
+                self.ranges = self.ranges.separating(data.X, self.classes)
+        else:
+            self.ranges = Ranges.of(data.X, data.channels, "covering")
         sample = self.ranges.sample.clip(self.ranges.low, self.ranges.high)
         spread = _spreads(sample.std(axis=0), self.ranges.high - self.ranges.low)
         self.centre = np.tile(sample.mean(axis=0), data.window)
         self.spread = np.tile(spread, data.window)
         if settings.task == "anomaly":
             self.ranges = self.ranges.widened(ANOMALY_ROOM)
-        self.labels: list[Any] = []
         self.last = "linear"
         """The last layer's activation."""
         self.output_scale: Any = 1.0
@@ -95,6 +100,12 @@ class Problem:
         """Whether an answer is simply right or wrong."""
         fires = isinstance(self.loss, Logistic) and np.isin(self.targets, (0, 1)).all()
         return bool(self.labels or fires)
+
+    @property
+    def is_curve(self) -> bool:
+        """Whether real targets are fitted from a random start."""
+        fresh = self.settings.start is None and self.settings.task != "anomaly"
+        return fresh and isinstance(self.loss, Squared)
 
     @cached_property
     def rows(self) -> Floats:
@@ -170,7 +181,6 @@ class Problem:
 
     def _classify(self) -> None:
         start, activation = self.settings.start, self.settings.activation
-        self.labels, self.classes = class_indices(self.data, self.settings)
         if start is None and len(self.labels) == 2 and activation in _FIRING:
             self._fire(str(activation), self.classes[:, None])
         elif start is not None and start.shape[-1] == 1 and len(self.labels) == 2:

@@ -9,6 +9,7 @@ from hwnn.data import Dataset
 from hwnn.errors import InputError
 from hwnn.model import Input, Ints, Layer, Model, Output
 from hwnn.network import Floats
+from hwnn.quantize import sample_rows
 from hwnn.quantize.grids import largest_weight, round_weights
 from hwnn.training.result import Trained
 from hwnn.training.settings import Settings
@@ -22,7 +23,9 @@ def learn(data: Dataset, settings: Settings, rng: np.random.Generator) -> Traine
     bits = data.X.shape[1]
     limits.check(bits**2, limits.WEIGHTS, "weights", "use patterns of at most 2,000 bits")
     low, high = _levels(data)
-    patterns = np.unique(data.X == high, axis=0).astype(np.int64)
+    every = distinct(np.equal(data.X, high))
+    # No more patterns than bits can ever be stored, so a sample is enough to show the failure.
+    patterns = sample_rows(every, 2 * bits + 1000).astype(np.int64)
     signs = 2.0 * patterns - 1
     # Hebb's rule lets similar patterns disturb each other. Projecting onto their span does not.
     weights = signs.T @ signs if settings.rule == "hebb" else np.linalg.pinv(signs, 1e-9) @ signs
@@ -40,17 +43,28 @@ def learn(data: Dataset, settings: Settings, rng: np.random.Generator) -> Traine
     probes = damaged(patterns, rng)
     merits = [(_stable(model, patterns), recovered(model, *probes)) for model in models]
     (stable, _), model = max(zip(merits, models, strict=True), key=lambda pair: pair[0])
-    if stable < len(patterns):
-        cure = "drop --rule hebb, " * (settings.rule == "hebb") + "raise --bits, " * bool(
-            settings.bits
-        )
-        raise InputError(
-            f"only {stable:,} of {len(patterns):,} patterns were stable in {bits:,} bits; "
-            f"{cure}store fewer patterns (about {max(bits // 4, 1):,} recall well) or use longer ones"
-        )
+    if stable < len(every):
+        raise InputError(_too_many(stable, len(patterns), len(every), bits, settings))
     outputs = [Output(name, high - low, low) for name in model.input_names]
     note = f"Stored {len(patterns):,} patterns of {bits:,} bits, and all are stable."
     return Trained(replace(model, outputs=outputs), notes=[note])
+
+
+def _too_many(stable: int, tried: int, count: int, bits: int, settings: Settings) -> str:
+    patterns = f"{count:,} patterns" if tried == count else f"{tried:,} tried among {count:,}"
+    cures = ["drop --rule hebb"] * (settings.rule == "hebb")
+    cures += ["raise --bits"] * ((settings.bits or 8) < 8)
+    cures += [f"store fewer or less alike ones (about {max(bits // 4, 1):,} recall well)"]
+    return (
+        f"only {stable:,} of {patterns} were stable in {bits:,} bits; "
+        f"{', '.join(cures)} or use longer ones"
+    )
+
+
+def distinct(patterns: Floats) -> Floats:
+    """The different rows of bits."""
+    packed = np.ascontiguousarray(np.packbits(patterns, axis=1))
+    return patterns[np.unique(packed.view(f"V{packed.shape[1]}"), return_index=True)[1]]
 
 
 def damaged(patterns: Ints, rng: np.random.Generator) -> tuple[Ints, Ints]:
@@ -68,9 +82,12 @@ def recovered(model: Model, probes: Ints, originals: Ints) -> float:
 def _stable(model: Model, patterns: Ints) -> int:
     """How many patterns stay as they are, and draw back most states that are one bit away."""
     bits = model.n_inputs
-    flips = np.eye(bits, dtype=np.int64)[:: max(bits // 32, 1)]
+    tried = np.unique(np.linspace(0, bits - 1, np.clip(2048 // len(patterns), 2, 32)).astype(int))
     fixed = patterns[(model.run(patterns).scores == patterns).all(axis=1)]
-    return sum(recovered(model, pattern ^ flips, pattern) >= 0.5 for pattern in fixed)
+    drawn = sum(
+        (model.run(fixed ^ (np.arange(bits) == bit)).scores == fixed).all(axis=1) for bit in tried
+    )
+    return int(np.count_nonzero(2 * drawn >= len(tried)))
 
 
 def _layer(weights: Floats, bits: int) -> Layer:
@@ -79,7 +96,7 @@ def _layer(weights: Floats, bits: int) -> Layer:
     largest = np.abs(weights).max(axis=1, keepdims=True)
     if bits <= 3:
         largest = np.minimum(largest, 1.5 * limit * np.abs(weights).mean(axis=1, keepdims=True))
-    whole = round_weights(weights * limit / np.maximum(largest, 1e-6), max(bits, 2))
+    whole = round_weights(weights * limit / np.maximum(largest, 1e-6), bits)
     whole = whole.clip(-limit, limit).astype(np.int64)
     if bits <= 2:
         np.fill_diagonal(whole, 0)
@@ -89,11 +106,13 @@ def _layer(weights: Floats, bits: int) -> Layer:
 
 def _levels(data: Dataset) -> tuple[int, int]:
     """The two readings that stand for off and on."""
-    levels = np.unique(data.X).astype(np.float64)
-    if np.isnan(levels).any():
+    low, high = float(data.X.min()), float(data.X.max())
+    if np.isnan(low):
         row, column = np.argwhere(np.isnan(data.X))[0]
         name = data.channels[column % len(data.channels)]
         raise InputError(f"pattern {row + 1} has a blank at {name!r}; store only whole patterns")
+    between = data.X[~np.isin(data.X, (low, high))]
+    levels = np.unique(np.append(between[:1000], [low, high]))
     if set(levels) <= {0, 1}:
         return 0, 1
     if len(levels) != 2 or (levels % 1).any() or np.abs(levels).max() >= 2**24:

@@ -46,8 +46,13 @@ def record(
             f"rounding to integers lowered the {metric} from {float_score:.3f} to {score:.3f}; "
             "raise --bits, --activation-bits or --input-bits"
         )
-    notes = [*notes, *trained.notes, *_width_notes(model, settings)]
+    notes = [*notes, *trained.notes, *_width_notes(model, settings), *_range_notes(model, data)]
     facts = dict(trained.facts)
+    if model.task == "recall" and score < 0.9:
+        warn(
+            f"only {score:.0%} of copies with an eighth of their bits flipped are recalled; "
+            "store fewer or less alike patterns, or longer ones"
+        )
     if model.has_classes:
         _warn_of_one_class(model, data)
     if model.task == "classify":
@@ -80,7 +85,8 @@ def _warn_of_one_class(model: Model, data: Dataset) -> None:
     if not np.ptp(given) and (scoring.answers(model, data.X) == given[0]).all():
         warn(
             f"the model predicts one class only, {str(model.labels[given[0]])!r}, for every "
-            "training row; check that the inputs tell the classes apart, or raise --hidden or --bits"
+            "training row; check that the inputs tell the classes apart, or raise --hidden "
+            "or --bits"
         )
 
 
@@ -94,6 +100,29 @@ def _width_notes(model: Model, settings: Settings) -> list[str]:
     if (settings.bits or 0) > max(bits + 1, 9) and any(x.weights.any() for x in model.layers):
         return [f"Narrowed the weights to {bits} bits, so that no sum can pass 32 bits."]
     return []
+
+
+def _range_notes(model: Model, data: Dataset) -> list[str]:
+    readings = data.X.reshape(-1, len(model.inputs))
+    ends = np.array([readings.min(axis=0), readings.max(axis=0)], np.float64).T
+    far, blurred = {}, []
+    for channel, (low, high) in zip(model.inputs, ends, strict=True):
+        room = 10 * (channel.highest - channel.lowest)
+        if room and (low < channel.lowest - room or high > channel.highest + room):
+            far[channel.name] = high if high > channel.highest + room else low
+        if channel.top < 8 and 0 < high - low < max(abs(high) * 2.0**-21, 1e-29) and high % 1:
+            blurred.append(channel.name)
+    if blurred:
+        warn(
+            f"a device's 32-bit floats hardly tell apart the readings of {listing(blurred, 3)}; "
+            "subtract their usual value, or rescale them"
+        )
+    if not far:
+        return []
+    return [
+        f"Some readings of {listing(list(far), 3)} lie far outside the rest, such as "
+        f"{next(iter(far.values())):g}, and are clamped."
+    ]
 
 
 def _class_notes(model: Model, counts: Floats, rows: int) -> list[str]:

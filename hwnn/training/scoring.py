@@ -10,7 +10,8 @@ from hwnn.data import SUPERVISED, Dataset, as_dataset, column_names
 from hwnn.errors import InputError
 from hwnn.model import Ints, Model
 from hwnn.model.columns import default_names, find_columns, input_columns, window_names
-from hwnn.network import Floats
+from hwnn.network import Floats, Network
+from hwnn.quantize import sample_rows
 from hwnn.training import recall
 from hwnn.training.problem import places
 from hwnn.training.result import Trained
@@ -72,9 +73,7 @@ def matched(
 def answers(model: Model, X: Floats) -> Floats:
     """Class indices, values in the targets' units, or anomaly scores less the threshold."""
     if model.has_classes:
-        size = max(2**18 // model.n_inputs, 1)
-        pieces = (model.run(model.encode(X[n : n + size])).answers for n in range(0, len(X), size))
-        return np.concatenate([np.asarray(piece) for piece in pieces])
+        return np.concatenate([np.asarray(outcome.answers) for outcome in model.outcomes(X)])
     if model.task == "anomaly":
         return model.anomaly_score(X) - model.threshold
     return model.values(X)
@@ -85,7 +84,11 @@ def float_answers(trained: Trained, X: Floats) -> Floats:
     model, network = trained.model, trained.network
     if network is None:
         return answers(model, X)
-    X = trained.clamped(X)
+    pieces = np.array_split(X, len(X) * max(model.shape) // 2**20 + 1)
+    return np.concatenate([_float_answers(model, network, trained.clamped(x)) for x in pieces])
+
+
+def _float_answers(model: Model, network: Network, X: Floats) -> Floats:
     if model.has_classes:
         sums = network.sums(X)
         return sums.argmax(axis=1) if model.n_outputs > 1 else (sums[:, 0] > 0).astype(np.intp)
@@ -151,6 +154,7 @@ def _r_squared(y: Floats, given: Floats) -> float:
 
 def _variance_explained(model: Model, X: Floats, clusters: Ints) -> float:
     steps = [2.0 ** (i.shift - i.exponent) for i in model.row_inputs]
+    X, clusters = (sample_rows(x, max(2**22 // model.n_inputs, 10_000)) for x in (X, clusters))
     rows = model.encode(X) * steps
     rows -= rows.mean(axis=0)
     sizes = np.maximum(np.bincount(clusters), 1)
@@ -183,7 +187,7 @@ def _detection(labels: Floats, excess: Floats) -> Score:
 
 
 def _recall_rate(model: Model, X: Floats) -> Score:
-    patterns = np.unique(model.encode(X[~np.isnan(X).any(axis=1)]), axis=0)
+    patterns = recall.distinct(model.encode(sample_rows(X[~np.isnan(X).any(axis=1)], 20_000)))
     if not len(patterns):
         raise InputError("recall is scored on whole patterns, and every row has a blank")
     probes = recall.damaged(patterns, np.random.default_rng(2**64))  # no training has this seed

@@ -90,8 +90,9 @@ class Settings:
         bent = self.activation is not None or len(self.hidden or ()) > 1 or self.start is not None
         rule = self.rule or ("backprop" if task == "anomaly" and bent else rules[0])
         if rule not in rules:
+            (other, *_) = (name for name, its in _RULES_OF.items() if rule in its)
             raise InputError(
-                f"--rule {rule} cannot learn --task {task}; drop it or use {' or '.join(rules)}"
+                f"--rule {rule} cannot learn --task {task}; drop it, or give --task {other}"
             )
         culprit = f"--rule {rule}" if self.rule else f"--task {task}"
         self.refuse(_IGNORED_BY.get(rule, ()), culprit)
@@ -101,6 +102,8 @@ class Settings:
             self.refuse(["clusters"], f"--task {task}")
         if task != "classify":
             self.refuse(["labels"], f"--task {task}")
+        if task == "recall" and self.bits == 1:
+            raise InputError("--task recall needs weights of -1, 0 and +1; use --bits 2 or more")
         if task == "anomaly" and self.hidden == ():
             raise InputError("--task anomaly needs a narrow hidden layer; drop --hidden 0")
         if rule == "pca" and len(self.hidden or ()) > 1:

@@ -12,6 +12,9 @@ from hwnn.network import Floats, Network
 from hwnn.quantize import Grid, Lowering, Ranges, Widths, balanced_bits
 from hwnn.training.settings import Settings
 
+_LARGEST_AVR = 2**18
+"""Bytes of flash."""
+
 
 @dataclass(frozen=True, eq=False)
 class Lowered:
@@ -70,7 +73,7 @@ class Sizing:
     def cheaper(self, network: Network) -> Iterator[Lowered]:
         """With sums of 16 bits, which an 8-bit processor adds fastest: everywhere, then in part."""
         bits, depth = self.widths.bits, len(network.layers)
-        if bits > 8 or (self.settings.input_bits or 8) > 8:
+        if max(bits, self.settings.input_bits or 8) > 8 or network.weight_count > _LARGEST_AVR:
             return
         narrow = min(
             balanced_bits(max(network.shape[1:-1], default=1), bits, 16),

@@ -8,10 +8,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from hwnn.data import MOST_INFERRED_CLASSES, Dataset, as_dataset
-from hwnn.errors import InputError
+from hwnn.errors import InputError, warn
 from hwnn.model import Model
 from hwnn.network import Network
 from hwnn.progress import progress
+from hwnn.quantize.inputs import ERROR_READINGS, fences
 from hwnn.training import anomaly, backprop, cluster, perceptron, recall, scoring, splits
 from hwnn.training.record import Exam, record
 from hwnn.training.result import Trained
@@ -91,6 +92,8 @@ def train_with(
     """
     inferred, settings = settings.task is None, settings.for_data(data)
     notes = [_task_note(data, settings)] if inferred else []
+    if settings.task in ("regress", "associate"):
+        data = _without_glitched_targets(data)
     if test is not None:
         if settings.task == "recall":
             raise InputError("--task recall is scored on its own patterns; drop --test")
@@ -119,8 +122,29 @@ def train_with(
         else:
             exam = Exam.of(trained, data, "training")
             reason = "The table is too small to split" if holdout else "No rows were held out"
+            if holdout and len(data) >= splits.LEAST_ROWS and splits.is_table(data):
+                reason = "The rows make up a whole truth table"
             notes.append(f"{reason}, so the model was trained and scored on every row.")
         return replace(trained.model, training=record(trained, data, exam, settings, notes))
+
+
+def _without_glitched_targets(data: Dataset) -> Dataset:
+    """One target of 65535 among those of 0 to 100 would outweigh every other row."""
+    glitched, example = np.zeros(len(data), bool), 0.0
+    for column in np.asarray(data.y).reshape(len(data), -1).T if len(data) >= 30 else ():
+        floor, ceiling = fences(np.sort(column).astype(np.float64), robust=False)
+        far = (column < floor) | (column > ceiling)
+        if far.sum() > len(data) // 500:  # so many could be real
+            far &= np.isin(column, list(ERROR_READINGS))
+        if far.any():
+            glitched, example = glitched | far, float(column[far][0])
+    if not 0 < glitched.sum() <= len(data) // 2:
+        return data
+    warn(
+        f"left out {glitched.sum():,} of {len(data):,} rows, whose target looks like a glitch, "
+        f"such as {example:g}; if it is real, add rows between it and the rest"
+    )
+    return data.take(np.flatnonzero(~glitched))
 
 
 def _split(
@@ -166,7 +190,7 @@ def _task_note(data: Dataset, settings: Settings) -> str:
     elif settings.task == "regress":
         reason = f"the target has fractions or more than {MOST_INFERRED_CLASSES} values"
     elif settings.task == "classify" and data.y is not None:
-        reason = "the target is " + (
+        reason = "the target holds " + (
             "a few whole numbers" if data.y.dtype.kind in "iu" else "labels"
         )
     return f"Chose --task {settings.task}, since {reason}."
