@@ -81,7 +81,8 @@ class Design:
         self.domain = top.domains.get("sync") or ClockDomain("sync")
         clocked = any(section.clocked for section in self.sections)
         # Streams always come with a clock and a reset, even where no register needs them.
-        if "sync" not in top.domains and (clocked or "i" in component.signature.members):
+        streams = any(pin.name.endswith("valid") for pin in self.pins)
+        if "sync" not in top.domains and (clocked or streams):
             self.pins[:0] = [Pin("clk", True, self.domain.clk), Pin("rst", True, self.domain.rst)]
         self._part_registers_from_wires()
         self.wires = _evaluate([item for x in self.sections for item in x.combinational])

@@ -38,6 +38,7 @@ class _Printer:
             for section in design.sections
             for put in puts(section.combinational + section.clocked)
         }
+        self._aliases: dict[int, bool] = {}
         self._live = self._find_live()
         self._purpose = ""
         self._declarations: list[str] = []
@@ -113,9 +114,12 @@ class _Printer:
     def _is_alias(self, signal: Signal) -> bool:
         """Whether it only passes another signal through an interface, and so can be left out."""
         key = id(signal)
-        made_up = "__" in signal.name or key in self._better_names
-        value = self._design.wires.get(key)
-        return made_up and key not in self._wires and value is not None and is_wiring(value)
+        if key not in self._aliases:
+            made_up = "__" in signal.name or key in self._better_names
+            value = self._design.wires.get(key)
+            passes = made_up and value is not None and is_wiring(value)
+            self._aliases[key] = passes and key not in self._wires
+        return self._aliases[key]
 
     def _source(self, signal: Any) -> Bits | Value:
         if isinstance(signal, ClockSignal | ResetSignal):
