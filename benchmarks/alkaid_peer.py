@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,9 +19,17 @@ class Setting:
     guarded: bool = False
     """Whether its adder is edited, as hwnn's are written, so that Yosys cannot merge adders."""
     extra_depth: int | None = None
-    """Its `hard_dc`; -1 gives its search a free hand."""
+    """Its `hard_dc`: how many levels of adders it may have beyond the fewest. By default any."""
 
 
+SETTINGS = {
+    "default": Setting(),
+    "edited": Setting(ternary=False, guarded=True),
+    "edited, shallow": Setting(ternary=False, guarded=True, extra_depth=0),
+}
+
+
+@cache
 def logic(model, setting):
     """alkaid's own graph of the layers, checked against the model."""
     tops = model.code_tops.astype(float)
@@ -40,7 +49,8 @@ def logic(model, setting):
     return graph
 
 
-def verilog(graph, setting, registers=0):
+def verilog(model, setting, registers=0):
+    graph = logic(model, setting)
     if registers:
         graph = to_pipeline(graph, registers + 1, verbose=False, reg_inp=False, reg_out=False)
     with TemporaryDirectory() as folder:

@@ -34,7 +34,7 @@ FAMILIES = {
     ),
     "ecp5": Family(
         "synth_ecp5",
-        {"85k": "--85k --package CABGA381", "25k": "--25k --package CABGA381"},
+        {size: f"--{size} --package CABGA381" for size in ("85k", "45k", "25k")},
         ("TRELLIS_COMB",),
         ("DP16KD",),
         ("MULT18X18D",),

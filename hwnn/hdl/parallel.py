@@ -29,33 +29,31 @@ class ParallelCore(wiring.Component):
     def __init__(self, model: Model, options: Options) -> None:
         self._model, self._options = model, options
         self._clockless = options.bare and options.stages == 0
-        self._design = design(model, options)
-        self._stages = self._design.stages
         codes, scores = model.n_inputs * model.input_bits, model.n_outputs * model.score_bits
         plain = {"x": In(codes), "y": Out(scores)}
         super().__init__(plain if self._clockless else ports.streams(model, options))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        built = self._design
+        built = design(self._model, self._options)
         if self._clockless:
             m.d.comb += self.y.eq(_build(m, built.main, self.x)["scores"])
         elif built.encoder is None:
-            self._pipeline(m, built.main)
+            self._pipeline(m, built)
         else:
             self._iterate(m, built)
         return m
 
-    def _pipeline(self, m: Module, plan: Schedule) -> None:
+    def _pipeline(self, m: Module, built: Design) -> None:
         advance = Signal()
-        m.d.comb += advance.eq(self.o.ready | ~self.o.valid if self._stages else self.o.ready)
+        m.d.comb += advance.eq(self.o.ready | ~self.o.valid if built.stages else self.o.ready)
         valid = self.i.valid
-        for stage in range(1, self._stages + 1):
+        for stage in range(1, built.stages + 1):
             earlier, valid = valid, Signal(name=f"stage{stage}_valid")
             with m.If(advance):
                 m.d.sync += valid.eq(earlier)
         m.d.comb += [self.i.ready.eq(advance), self.o.valid.eq(valid)]
-        results = _build(m, plan, self.i.payload.as_value(), advance)
+        results = _build(m, built.main, self.i.payload.as_value(), advance)
         fields = self.o.payload.shape().members.items()
         sized = [
             _padded(results[name], len(Value.cast(self.o.payload[name]))) for name, _ in fields
@@ -68,7 +66,7 @@ class ParallelCore(wiring.Component):
         state = Signal(model.n_inputs, reset_less=True)
         changes = Signal(range(model.max_steps + 1), reset_less=True)
         steps = Signal(range(model.max_steps), reset_less=True)
-        phase = Signal(self._stages, name="phase")  # one-hot within a step, and zero when idle
+        phase = Signal(built.stages, name="phase")  # one-hot within a step, and zero when idle
         first = _build(m, built.encoder, self.i.payload.as_value())["state"]
         step = _build(m, built.main, state)
 

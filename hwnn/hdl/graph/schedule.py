@@ -38,6 +38,16 @@ def parts_needed(circuit: Circuit, period: float) -> int:
     return len(_cut(circuit, period)[0])
 
 
+def slowest(plan: Schedule) -> float:
+    """The longest path through any part, in nanoseconds on an UP5K. An estimate."""
+    wires = len(plan.circuit.times)
+    paths = [0.0]
+    for part in plan.parts:
+        times = [0.0] * wires
+        paths += [_settle(node, times, 0.0) for node in part]
+    return max(paths)
+
+
 def _gate_delay(node: Node) -> float:
     if isinstance(node, Lookup):
         return delays.LUT * max(1, len(node.inputs) - 3.5)
