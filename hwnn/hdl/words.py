@@ -53,7 +53,7 @@ def one_reading_a_beat(
     """A core's input as the serial core has it. For the parallel core, this gathers each row."""
     if options.arch == "serial":
         return i
-    readings = stream.Signature(i.payload.shape().elem_shape).create(path=("readings",))
+    readings = stream.Signature(i.payload.shape().elem_shape).flip().create(path=("readings",))
     place = Signal(range(model.n_inputs + 1), name="place")
     indices, shape = held_readings(model)
     held = [Signal(shape, name=f"reading_{index}", reset_less=True) for index in indices]
