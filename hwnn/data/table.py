@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -123,11 +124,13 @@ class Table:
         """Read a chunk with NumPy's parser, or decline it if anything in it is unusual."""
         separator, width = self._source.separator, len(self._names)
         lines = _unquoted(chunk.lines, separator)
-        kept = [index for index, line in enumerate(lines) if line.strip(separator + " \t")]
-        if len(kept) < len(lines):
+        kept: Any = np.arange(len(lines))
+        counts = set(map(str.count, lines, repeat(separator)))
+        if len(counts) > 1 or width == 1 or separator * max(counts, default=0) in lines:
+            kept = [index for index, line in enumerate(lines) if line.strip(separator + " \t")]
             lines = [lines[index] for index in kept]
-        counts = {line.count(separator) + 1 for line in lines}
-        if len(counts) != 1 or (extra := counts.pop() - width) < 0:
+            counts = set(map(str.count, lines, repeat(separator)))
+        if len(counts) != 1 or (extra := counts.pop() + 1 - width) < 0:
             return None
         if extra and not all(line.rstrip(" ").endswith(separator * extra) for line in lines):
             return None
@@ -207,9 +210,9 @@ def _ends_in_totals(values: NDArray[Any]) -> bool:
 
 def _unquoted(lines: Sequence[str], separator: str) -> Sequence[str]:
     """The lines without quotes that change nothing, or no lines if other quotes remain."""
-    if not any('"' in line for line in lines):
-        return lines
     text, edge = "\n".join(lines), re.escape(separator) + r"\n"
+    if '"' not in text:
+        return lines
     needless = re.findall(f'"(?<![^{edge}]")[^"{edge}]*"(?![^{edge}])', text)
     return text.replace('"', "").split("\n") if 2 * len(needless) == text.count('"') else ()
 
