@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hwnn.c.pricing import Trace
 from hwnn.model import Ints
 
 TABLE = 3
@@ -28,14 +29,6 @@ BUFFERS = 4 * len(Slot)
 
 Place = Slot | int
 """An array that a slot points to, or one that lies so many bytes into the frame."""
-
-
-@dataclass(frozen=True, eq=False)
-class Trace:
-    """One layer's values on some rows."""
-
-    inputs: Ints
-    sums: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,12 +99,12 @@ class Code:
         return self.size + 4 * sum(words.count for words in self.tables)
 
     @property
-    def certain_saving(self) -> int:
-        return sum(shortcut.saves * shortcut.always for shortcut in self.shortcuts)
+    def worst(self) -> int:
+        return self.longest - sum(shortcut.saves * shortcut.always for shortcut in self.shortcuts)
 
-    def savings(self, trace: Trace) -> NDArray[Any]:
-        """For each row, how many instructions of the longest path do not run."""
+    def shortfalls(self, trace: Trace) -> Ints:
+        """For each row, how many instructions fewer than `worst` it takes."""
         saved = np.zeros(len(trace.inputs), np.int64)
         for shortcut in self.shortcuts:
-            saved += shortcut.saves * shortcut.taken(trace).sum(axis=1)
+            saved += shortcut.saves * (shortcut.taken(trace).sum(axis=1) - shortcut.always)
         return saved

@@ -7,10 +7,11 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from hwnn.c.arm.code import HIGH, LOW, TABLE, Place, Shortcut, Slot, Trace, Words
+from hwnn.c.arm.code import HIGH, LOW, TABLE, Place, Shortcut, Slot, Words
 from hwnn.c.arm.thumb import Helpers, Thumb
 from hwnn.c.packing import PackedLayer, Packing, blockings, packings
 from hwnn.c.plan import Stage
+from hwnn.c.pricing import Trace
 
 _INPUT, _VALUE, *_OTHERS = LOW
 _MOST_HOLDERS = 4

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from hwnn.c.arm.code import HIGH, LOW, TABLE, Place, Shortcut, Trace, Words
+from hwnn.c.arm.code import HIGH, LOW, TABLE, Place, Shortcut, Words
 from hwnn.c.arm.thumb import SUFFIX, Thumb
 from hwnn.c.packing import finishing_words, lifts
 from hwnn.c.plan import Stage
+from hwnn.c.pricing import Trace
 from hwnn.model import Ints
 from hwnn.model.layer import INT32_MIN
 

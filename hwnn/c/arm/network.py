@@ -11,46 +11,45 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hwnn.c.arm.choice import Choice, choose, traces
+from hwnn.c.arm.candidates import ThumbLayer, candidates
 from hwnn.c.arm.code import BUFFERS, LOW, TABLE, Code, Place, Slot
 from hwnn.c.arm.finishing import Finishing
 from hwnn.c.arm.thumb import Thumb
 from hwnn.c.plan import Plan
+from hwnn.c.pricing import choose, passes, probes
 from hwnn.model import Ints
 
 _RESULT, _SCORES, _CODES, _SCORE, _CODE, _END, _PATTERN = LOW
-_OWN_BYTES = 128
-"""At most about what the routine takes beside its layers."""
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
     plan: Plan
     code: Code
-    choices: Sequence[Choice]
+    layers: Sequence[ThumbLayer]
     stack: int
+    passes: int
     per_pass: int
     """Of the longest path, the instructions that each step of recall repeats."""
 
     @property
     def worst(self) -> int:
-        return self.code.longest - max(self.plan.model.max_steps, 1) * self.code.certain_saving
+        return self.code.longest - self.passes * (self.code.longest - self.code.worst)
 
     def instructions(self, codes: Ints) -> Ints:
         """For each row."""
-        counts = np.full(len(codes), self.code.longest)
-        running = np.ones(len(codes), bool)
-        for _ in range(max(self.plan.model.max_steps, 1)):
-            counts -= self.per_pass * ~running
-            for choice, trace in zip(self.choices, traces(self.plan, codes), strict=True):
-                counts -= (choice.kernel.savings(trace) + choice.finishing.savings(trace)) * running
-            if self.plan.model.task == "recall":
-                codes, before = self.plan.stages[0].layer.activate(trace.sums), codes
-                running &= (codes != before).any(axis=1)
+        counts = np.full(len(codes), self.worst)
+        per_pass = self.per_pass - (self.code.longest - self.code.worst)
+        for layers, running in passes(self.plan, codes):
+            counts -= per_pass * (1 - running)
+            for layer, trace in zip(self.layers, layers, strict=True):
+                counts -= running * (
+                    layer.kernel.shortfalls(trace) + layer.finishing.shortfalls(trace)
+                )
         return counts
 
 
-def network(core: type[Thumb], plan: Plan, flash: int) -> Network:
+def network(core: type[Thumb], plan: Plan, chips: Sequence[str]) -> Network:
     model, stages = plan.model, plan.stages
     # A layer's outputs replace its inputs, since all its sums are finished in between.
     values = BUFFERS
@@ -59,16 +58,17 @@ def network(core: type[Thumb], plan: Plan, flash: int) -> Network:
     sums = pattern + _aligned(model.n_inputs * (model.task == "recall"))
     has_features = plan.learner is not None and len(stages) > 1
 
-    layers: list[tuple[Place, Finishing]] = []
-    for stage, after in zip(stages, [*stages[1:], None], strict=True):
+    layers: list[list[ThumbLayer]] = []
+    for stage, after, probe in zip(stages, [*stages[1:], None], probes(plan), strict=True):
         output: Place = Slot.SCORES if after is None else values
         if has_features and after is stages[-1]:
             output = Slot.EXTRA
         size = 4 if after is None else after.input_bytes
         argmax = after is None and model.has_classes and model.n_outputs > 1
         source = values if layers else Slot.CODES
-        layers.append((source, Finishing(core, stage, sums, output, size, argmax)))
-    choices = choose(plan, layers, flash - _OWN_BYTES)
+        finishing = Finishing(core, stage, sums, output, size, argmax)
+        layers.append(candidates(source, finishing, probe, plan.options.optimize))
+    choices = choose(plan, layers, chips)
 
     frame = sums + 4 * max(choice.sum_words for choice in choices)
     pieces = [piece for choice in choices for piece in (choice.kernel, choice.finishing)]
@@ -102,20 +102,20 @@ def network(core: type[Thumb], plan: Plan, flash: int) -> Network:
             code.comment(f"Layer {stage.number}: its {'scores' if stage.is_last else 'outputs'}")
             code.extend(choice.finishing)
 
-    per_pass = 0
+    steps, per_pass = 1, 0
     if model.task == "recall":
-        before = code.longest
-        with code.until_equal(model.max_steps, label=9):
+        steps, before = model.max_steps, code.longest
+        with code.until_equal(steps, label=9):
             code.point(TABLE, Slot.TABLE)
             run_layers()
             _feed_back(code, plan, pattern)
         # Rounded up, since the last step may leave out a jump back.
-        per_pass = -((before - code.longest) // model.max_steps)
+        per_pass = -((before - code.longest) // steps)
     else:
         run_layers()
         _answer(code, plan)
     leave()
-    return Network(plan, code, choices, frame + 4 * (len(saved) + 1), per_pass)
+    return Network(plan, code, choices, frame + 4 * (len(saved) + 1), steps, per_pass)
 
 
 def dot_product(core: type[Thumb], plan: Plan) -> Thumb:

@@ -4,10 +4,9 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from hwnn.board import Microcontroller
 from hwnn.c.arm.code import Code
 from hwnn.c.arm.encoding import can_encode_floats, encoder
-from hwnn.c.arm.network import Network, dot_product, network
+from hwnn.c.arm.network import dot_product, network
 from hwnn.c.arm.thumb import Thumb
 from hwnn.c.packing import hex_lines
 from hwnn.c.plan import Plan
@@ -21,9 +20,6 @@ GUARD = (
     "    && defined(__GNUC__) && (__GNUC__ >= 6 || defined(__clang__) || defined(__thumb2__)) \\\n"
     "    && !defined(__PIC__) && !defined(__ARM_RWPI) && !defined(HWNN_PORTABLE)"
 )
-_USUAL_FLASH = 128 * 1024
-"""What kernels are chosen for, unless a board of this family is named."""
-_SKETCH_FLASH = 16 * 1024
 _LINE = 84
 
 
@@ -37,31 +33,25 @@ class Cortex(Target):
 
     def code(self, plan: Plan) -> str:
         codes = {
-            "network": self._network(plan).code,
-            "encoder": encoder(self.core, plan, floats=False),
+            "network": network(self.core, plan, self.chips).code,
+            "asm_encode": encoder(self.core, plan, floats=False),
         }
         if can_encode_floats(plan):
-            codes["float_encoder"] = encoder(self.core, plan, floats=True)
+            codes["asm_encode_float"] = encoder(self.core, plan, floats=True)
         if plan.learner:
             codes["dot"] = dot_product(self.core, plan)
         return render("c_arm.h.j2", plan, routines={k: _Routine(v) for k, v in codes.items()})
 
     def cost(self, plan: Plan, chip: str, codes: Ints | None) -> Cost:
-        built, call = self._network(plan), self.core.call_instructions
+        built, call = network(self.core, plan, self.chips), self.core.call_instructions
         return Cost(
             flash=built.code.flash + self.core.call_bytes,
             ram=built.stack + self.core.call_stack,
             cycles=built.worst + call,
             mean_cycles=None if codes is None else float(built.instructions(codes).mean()) + call,
             unit="instructions",
-            kernels=tuple(choice.kernel.title for choice in built.choices),
+            kernels=tuple(layer.kernel.title for layer in built.layers),
         )
-
-    def _network(self, plan: Plan) -> Network:
-        board, flash = plan.options.board, _USUAL_FLASH
-        if isinstance(board, Microcontroller) and board.chip in self.chips:
-            flash = board.flash - board.runtime_flash - _SKETCH_FLASH
-        return network(self.core, plan, flash)
 
 
 class _Routine:

@@ -230,7 +230,7 @@ class ThumbDsp(Thumb):
 TARGETS = [
     Cortex(
         title="Cortex-M4, M7 and M33",
-        guard=f"{GUARD} && defined(__ARM_FEATURE_DSP) && defined(__ARM_FEATURE_UNALIGNED)",
+        guard=f"{GUARD} \\\n    && defined(__ARM_FEATURE_DSP) && defined(__ARM_FEATURE_UNALIGNED)",
         rank=20,
         chips=("cortex-m4", "cortex-m7"),
         core=ThumbDsp,
