@@ -339,7 +339,9 @@ def test_the_digits_network(tmp_path, benchmark, bits, optimize, cycles, flash):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("shape", [(1, 2), (2, 1, 2), (200, 2), (2, 100, 2), (3, 3, 3, 3, 3)])
+@pytest.mark.parametrize(
+    "shape", [(1, 2), (1, 40), (2, 30), (2, 1, 2), (200, 2), (2, 100, 2), (3, 3, 3, 3, 3)]
+)
 @pytest.mark.parametrize("most", [1, 127])
 def test_no_kernel_is_slower_than_a_plain_loop(benchmark, shape, most):
     model, chip = classifier(shape, most=most), benchmark.CHIPS["uno"]

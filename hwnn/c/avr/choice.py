@@ -18,6 +18,8 @@ _CYCLES_PER_LOOP_BYTE = 3
 _CYCLES_PER_IMMEDIATE_BYTE = 1.5
 """About what a byte saves when it goes to turning a table into immediates."""
 _LEAST_IMMEDIATE_BYTES = 2
+_ANSWER_BYTES = 94
+"""What a kernel saves the routine by giving the scores and their argmax itself."""
 
 
 def choose(layers: list[Neurons], optimize: str, flash: int) -> list[Code]:
@@ -48,12 +50,14 @@ class _Candidates:
 
     def compact(self, thrift: float) -> Code:
         """`thrift` raises the price of a byte."""
-        cycles_per_byte = thrift * _CYCLES_PER_BYTE
+        # On one input, a last layer's loops would be no faster than plain C.
+        lone_input = self._neurons.stage.is_last and self._neurons.stage.layer.inputs == 1
+        cycles_per_byte = thrift * (1 if lone_input else _CYCLES_PER_BYTE)
         best = _cheapest(self._tables, cycles_per_byte)
         if best.kernel in (NAMES[8], NAMES[16]):
             alike = [table for table in self._tables if table.kernel == best.kernel]
             best = _cheapest(alike, thrift * _CYCLES_PER_LOOP_BYTE)
-        room = best.flash + int(best.cycles / cycles_per_byte)
+        room = best.flash + _ANSWER_BYTES + int(best.cycles / cycles_per_byte)
         immediates = self._immediates(len(self._neurons.span), room)
         return _cheapest([best, _joined(immediates)], cycles_per_byte) if immediates else best
 
@@ -96,7 +100,10 @@ def _tables(neurons: Neurons) -> list[Code]:
 
 
 def _cheapest(codes: list[Code], cycles_per_byte: float) -> Code:
-    return min(codes, key=lambda code: code.flash + code.cycles / cycles_per_byte)
+    return min(
+        codes,
+        key=lambda code: code.flash - _ANSWER_BYTES * code.answers + code.cycles / cycles_per_byte,
+    )
 
 
 def _joined(pieces: list[Code]) -> Code:
