@@ -12,7 +12,7 @@ WEIGHTS = 4_000_000
 MODEL_FILE_BYTES = 64 * 2**20
 ONNX_FILE_BYTES = 64 * 2**20
 WORKBOOK_BYTES = 512 * 2**20
-"""Once unpacked: about 12 million cells."""
+"""Once unpacked: about 15 million cells."""
 
 
 def check(count: int, limit: int, what: str, cure: str) -> None:

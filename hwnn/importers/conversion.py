@@ -110,5 +110,8 @@ class Conversion:
         else:
             record["metric"], record["score"] = evaluate(model, rows)
             shown = format_score(*agreement)
-            notes.append(f"Against the original, its {agreement.metric} is {shown}.")
+            notes.append(
+                f"Against the original, its {agreement.metric} is {shown}. If the original learnt "
+                "from these rows, the score flatters both."
+            )
         return replace(model, training=record)
