@@ -20,7 +20,7 @@ from sklearn.datasets import load_iris
 import hwnn
 from hwnn import c
 from hwnn.board import Board, load_board
-from hwnn.engines import avr
+from hwnn.engines import avr, cortex
 from hwnn.model import Input, Layer, Model
 from hwnn.options import Options
 
@@ -95,12 +95,41 @@ def avr_chip(chip: str, board: str | Board, streams_above: int) -> Chip:
     return Chip(board, "cycles", lambda: avr.platform(chip), run, streams_above=streams_above)
 
 
+def cortex_chip(board: str, engine: cortex.Cortex) -> Chip:
+    """A supervisor call marks each end of what is timed."""
+    marks = '#define START() __asm__ volatile("svc 0" ::: "memory")\n#define STOP START\n'
+
+    def run(source: Path, requests: bytes) -> Measured:
+        processor, counts, stack = engine.load([source], "main"), [], [0]
+
+        def on_mark(core, *_) -> None:
+            top = core.reg_read(processor.names.UC_ARM_REG_SP)
+            counts.append(processor.count)
+            if len(counts) % 2:
+                processor.paint_stack(top)
+            else:
+                stack.append(processor.stack_used(top))
+
+        processor.start_counting()
+        processor.core.hook_add(processor.unicorn.UC_HOOK_INTR, on_mark)
+        replies = processor.serve(requests, len(requests))
+        return Measured(replies, np.diff(counts)[::2] - 1, len(processor.flash), max(stack))
+
+    return Chip(board, engine.unit, lambda: marks + cortex.PLATFORM, run)
+
+
+# As the Nano 33 BLE builds, which lets the plain loop use the FPU.
+WITH_FPU = ("-Os", "-mfpu=fpv4-sp-d16", "-mfloat-abi=softfp")
 CHIPS = {
     "uno": avr_chip("atmega328p", "uno", 256),
     "mega": avr_chip("atmega2560", "mega", 1024),
     "attiny85": avr_chip(
         "attiny85", replace(load_board("uno"), chip="attiny85", flash=8192, ram=512), 64
     ),
+    "cortex-m0": cortex_chip("pico", cortex.CortexM0()),
+    "cortex-m4": cortex_chip("nano33ble", cortex.CortexM4(WITH_FPU)),
+    # The kernel that an ESP32 takes, on the nearest core that there is a compiler for here.
+    "portable": cortex_chip("esp32", cortex.CortexM4(("-Os", "-DHWNN_PORTABLE"), "cortex-m3")),
 }
 
 

@@ -23,6 +23,7 @@ from hwnn.options import Options
 _RETURN, _FLASH, _RAM, _STACK_TOP = 0x1800, 0x2000, 0x2000_0000, 0x2100_0000
 _INPUT, _OUTPUT = 0x6000_0000, 0x8000_0000
 _PAGE = 0x1000
+_DEEPEST = 256 * 1024
 _PAINT = b"\xa5"
 
 _LINKER_SCRIPT = f"""\
@@ -35,9 +36,11 @@ SECTIONS {{
 
 # The first word of the output counts the bytes that follow it.
 PLATFORM = f"""\
-#define BEGIN()
+#ifndef START
 #define START()
 #define STOP()
+#endif
+#define BEGIN()
 static uint32_t bytes_read;
 static uint8_t get_byte(void) {{ return ((const uint8_t *){_INPUT:#x})[bytes_read++]; }}
 static void put_byte(uint8_t byte)
@@ -114,15 +117,22 @@ class Processor:
         """Call the program on each row, as `entry(row, output)`."""
         self.start_counting()
         places = self.buffer(_INPUT, rows[:1].nbytes), self.buffer(_OUTPUT, output_bytes)
-        depth = (_STACK_TOP - _RAM) // 16
-        self.core.mem_write(_STACK_TOP - depth, _PAINT * depth)
+        self.paint_stack(_STACK_TOP)
         totals, answers = [0], []
         for row in rows:
             self.core.mem_write(places[0], row.tobytes())
             answers.append(self.call(*places))
             totals.append(self.count)
-        used = len(self.core.mem_read(_STACK_TOP - depth, depth).lstrip(_PAINT))
-        return Measurement(len(self.flash), used + -used % 4, np.diff(totals), np.array(answers))
+        stack = self.stack_used(_STACK_TOP)
+        return Measurement(len(self.flash), stack, np.diff(totals), np.array(answers))
+
+    def paint_stack(self, top: int) -> None:
+        self.core.mem_write(top - _DEEPEST, _PAINT * _DEEPEST)
+
+    def stack_used(self, top: int) -> int:
+        """The bytes below `top` that have been reached since they were painted."""
+        used = len(self.core.mem_read(top - _DEEPEST, _DEEPEST).lstrip(_PAINT))
+        return used + -used % 4
 
     def serve(self, requests: bytes, most_reply_bytes: int) -> bytes:
         """Run a program that reads and writes through `PLATFORM`."""

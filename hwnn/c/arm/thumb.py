@@ -35,8 +35,8 @@ class Thumb(Code):
     """Whether one instruction adds the products of two inputs."""
     high_registers_work = False
     """Whether they can do all that low ones can."""
-    call_bytes, call_stack, call_instructions = 22, 8, 6
-    """What C takes to pass the arguments."""
+    call_bytes, call_stack, call_instructions = 22, 8, 7
+    """What a C function takes to pass the arguments on."""
 
     def __init__(self, title: str = "", *, steady: bool = False) -> None:
         super().__init__(title)

@@ -22,7 +22,7 @@ def _is_immediate(value: int) -> bool:
 class ThumbDsp(Thumb):
     has_pairs = True
     high_registers_work = True
-    call_bytes, call_stack, call_instructions = 18, 0, 4
+    call_bytes, call_stack, call_instructions = 18, 0, 6
 
     def constant(self, to: int, value: int) -> None:
         value &= WORD

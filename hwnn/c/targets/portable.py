@@ -141,7 +141,7 @@ def candidates(plan: Plan, stage: Stage, probe: Trace) -> Iterator[_Layer]:
         run = neurons * (5 * layer.inputs + 3 * words + 4)
         yield priced(dense, 5 * (dense.entries + rest) + 8, run)
     for sparse in sparse_rows(stage):
-        word = 7 * sparse.entries + 3
+        word = (7 if sparse.weight_bits % 8 == 0 else 8) * sparse.entries + 3
         yield priced(sparse, word + 5, word * sparse.words.sum() + 5 * neurons)
 
 
