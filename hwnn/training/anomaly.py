@@ -18,7 +18,7 @@ from hwnn.training.sizing import Sizing
 
 _LEAST_ROWS = 8
 _NORMAL_SHARE = 0.99
-_EXPLAINED_VARIANCE = 0.95
+_EXPLAINED_VARIANCE = 0.9999
 
 
 def learn(data: Dataset, settings: Settings, rng: np.random.Generator) -> Trained:
@@ -28,6 +28,7 @@ def learn(data: Dataset, settings: Settings, rng: np.random.Generator) -> Traine
     else:
         if settings.hidden is None and settings.start is None:
             settings = replace(settings, hidden=(_widest(data),))
+        _check_narrow(min(settings.hidden or [1]), data.X.shape[1])
         trained = backprop.learn(normal, settings, rng)
     model = with_threshold(trained.model, aside.X)
     note = (
@@ -63,6 +64,14 @@ def with_threshold(model: Model, normal: Floats) -> Model:
     return replace(model, threshold=int(max(highest, clear)))
 
 
+def _check_narrow(neurons: int, dimensions: int) -> None:
+    if neurons >= max(dimensions, 2):
+        raise InputError(
+            f"--hidden {neurons} would reproduce any row, normal or not; give a layer fewer than "
+            f"{max(dimensions, 2)} neurons"
+        )
+
+
 def _widest(data: Dataset) -> int:
     """A default layer leaves out half of the inputs' dimensions, and fits an Uno."""
     inputs = data.X.shape[1]
@@ -75,11 +84,7 @@ def _project(problem: Problem, rng: np.random.Generator) -> Trained:
         np.float64
     )
     (count,) = problem.settings.hidden or [_widest(problem.data)]
-    if count >= max(min(rows.shape), 2):
-        raise InputError(
-            f"--hidden {count} would reproduce any row, normal or not; use fewer than "
-            f"{max(min(rows.shape), 2)} neurons"
-        )
+    _check_narrow(count, min(rows.shape))
     limits.check(2 * count * rows.shape[1], limits.WEIGHTS, "weights", "use a smaller --hidden")
     variances, basis = _components(rows, count, rng)
     if not problem.settings.hidden:

@@ -133,7 +133,7 @@ def _class_notes(model: Model, counts: Floats, rows: int) -> list[str]:
             f"the classes are {listing(model.labels)}"
         )
     present = np.flatnonzero(sizes)
-    if len(present) and sizes.max() > 4 * sizes[present].min():
+    if len(present) > 1 and sizes.max() > 4 * sizes[present].min():
         found = counts.diagonal()[present] / sizes[present]
         worst = present[found.argmin()]
         notes.append(
