@@ -16,7 +16,12 @@ from typing import Any
 
 from hwnn.errors import InputError, one_of, whole_number
 
-CHIPS = ("atmega328p", "atmega2560", "attiny85", "cortex-m0", "cortex-m4", "generic")
+CHIPS = (
+    *("atmega168", "atmega328p", "atmega32u4", "atmega644p", "atmega1284p", "atmega2560"),
+    *("attiny84", "attiny85"),
+    *("cortex-m0", "cortex-m3", "cortex-m4", "cortex-m7"),
+    "generic",
+)
 FAMILIES = ("ice40", "ecp5", "gowin", "xilinx7")
 # In these families a device's name is one of nextpnr's options, so it must be nothing else.
 _DEVICES = {

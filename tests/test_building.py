@@ -19,11 +19,12 @@ from boards_support import (
 from support import assert_exact, random_model
 
 from hwnn import DoesNotFit, InputError, deploy, hdl, tools
-from hwnn.board import known_boards, load_board
+from hwnn.board import CHIPS, known_boards, load_board
 from hwnn.deploy import protocol
 from hwnn.deploy.pll import Pll
 from hwnn.deploy.port import Port
 from hwnn.errors import MissingTool, ToolError
+from hwnn.options import Options
 
 TINY = lively_classifier(6, 5, 4)
 needs_ice40 = pytest.mark.needs("yosys", "nextpnr-ice40", "icepack")
@@ -71,6 +72,11 @@ def test_a_model_too_big_is_refused_with_the_amounts_and_a_cure(tmp_path, board,
     with pytest.raises(DoesNotFit, match=rf"needs [\d,]+ {words}.*--board {board}"):
         deploy.build(lively_classifier(200, 200, 4), tmp_path / "out", board=board)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+def test_every_chip_that_a_board_may_name_has_costs(chip):
+    assert deploy.fits(TINY, Options(board=replace(load_board("pico"), chip=chip))).ok
 
 
 def test_default_options():

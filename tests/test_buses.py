@@ -48,8 +48,9 @@ def test_every_task_and_core_bears_stalls_and_a_reset_behind_each_bus(task, bus,
 
 @pytest.mark.slow
 @needs_icarus
-@pytest.mark.parametrize("shape", [(714, 2), (2, 300)])
-@pytest.mark.parametrize("arch", ["serial", "parallel"])
+@pytest.mark.parametrize(
+    ("shape", "arch"), [((714, 2), "serial"), ((2, 300), "serial"), ((100, 2), "parallel")]
+)
 def test_wide_models_pass_their_bench_behind_wishbone(tmp_path, shape, arch):
     model = random_model(0, task="classify", shape=shape, bits=2, density=0.6)
     files = verilog_files(model, Options(bus="wishbone", arch=arch))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from hwnn.board import Fpga
 from hwnn.deploy import protocol, synthesis
 from hwnn.deploy.pll import LEAST_OUTPUT_HZ, Pll
-from hwnn.deploy.resources import Fit, fpga_fit
+from hwnn.deploy.resources import CELLS, Fit, fpga_fit
 from hwnn.deploy.top_level import TopLevel
 from hwnn.deploy.workshop import Product, Workshop
 from hwnn.errors import DoesNotFit, ToolError
@@ -16,8 +16,13 @@ from hwnn.options import Options
 from hwnn.text import render
 
 _FIRST_RUN = "(a tool's first run takes about 90 s longer)"
-# Routing differs from run to run, so a second try aims a little under what the first reached.
+# The clock rate varies with the placement. A near miss is placed again, and where the rate is
+# free, a second design aims a little under what the first reached.
+_SEEDS = (1, 2, 3)
+_NEAR_MISS = 0.95
 _RETRY_MARGIN = 0.93
+# Yosys can take hours to optimise the logic of a larger design, so that is only mapped.
+_MOST_OPTIMISED_CELLS = 6_000
 
 
 @dataclass(frozen=True)
@@ -74,7 +79,7 @@ def make(shop: Workshop, model: Model, board: Fpga, estimate: Fit, clock: float 
     if wanted_hz != board.clock_hz and (wanted_hz or clock is not None):
         pll = Pll.at_most(wanted_hz, input_hz=board.clock_hz)
     while True:
-        product = _route(shop, model, options, board, pll)
+        product = _route(shop, model, estimate, board, pll)
         reached_hz = product.max_clock_hz or 0
         if reached_hz >= product.clock_hz:
             return _pack(shop, board, product)
@@ -119,30 +124,32 @@ def _vivado_project(model: Model, board: Fpga, estimate: Fit) -> Product:
     )
 
 
-def _route(shop: Workshop, model: Model, options: Options, board: Fpga, pll: Pll | None) -> Product:
-    flow, name = _FLOWS[board.family], options.name
+def _synthesise(shop: Workshop, board: Fpga, estimate: Fit) -> None:
+    name = shop.name
+    script = [
+        f"read_verilog {name}_top.v",
+        f"synth_{board.family} -top {name}_top"
+        + " -dsp" * (board.family == "ice40" and board.dsps > 0),
+        "write_json netlist.json",
+        f"write_verilog -noattr {name}_netlist.v",
+    ]
+    if any(use.what == CELLS and use.needed > _MOST_OPTIMISED_CELLS for use in estimate.uses):
+        shop.put({"quick.abc": synthesis._QUICK_MAPPING})
+        script.insert(0, "scratchpad -set abc9.script quick.abc")
+    shop.run("yosys", "-p", "; ".join(script), doing=f"Synthesising {_FIRST_RUN}")
+
+
+def _route(shop: Workshop, model: Model, estimate: Fit, board: Fpga, pll: Pll | None) -> Product:
+    flow, options, name = _FLOWS[board.family], estimate.options, shop.name
     clock_hz = pll.output_hz if pll else board.clock_hz
     sources = _sources(model, options, board, pll, flow.pins)
     shop.put(sources)
-    script = f"read_verilog {name}_top.v; synth_{board.family} -top {name}_top"
-    script += " -dsp" * (board.family == "ice40" and board.dsps > 0)
-    script += f"; write_json netlist.json; write_verilog -noattr {name}_netlist.v"
-    shop.run("yosys", "-p", script, doing=f"Synthesising {_FIRST_RUN}")
-    nextpnr = f"nextpnr-{board.family}"
-    try:
-        shop.run(
-            nextpnr,
-            *_arguments(flow.place, board, name),
-            *("--json", "netlist.json", "--report", "report.json", "--seed", "1"),
-            *("--freq", f"{clock_hz / 1e6:.6f}", "--timing-allow-fail"),
-            doing=f"Placing and routing {_FIRST_RUN}",
-        )
-    except ToolError:
-        _refuse_if_too_big(shop.log(nextpnr), options, board)
-        raise
-    usage = synthesis.read_report(shop.folder / "report.json", board.family)
-    fit = fpga_fit(options, board, cells=usage.cells, block_rams=usage.block_rams, dsps=usage.dsps)
-    fit.require()
+    _synthesise(shop, board, estimate)
+    for seed in _SEEDS:
+        usage = _place(shop, options, board, clock_hz, seed)
+        if not _NEAR_MISS * clock_hz < (usage.clock_hz or 0) < clock_hz:
+            break
+    fit = _measured_fit(usage, options, board)
     return Product(
         files={**sources, f"{name}_netlist.v": shop.get(f"{name}_netlist.v")},
         main=f"{name}.{flow.image}",
@@ -151,6 +158,24 @@ def _route(shop: Workshop, model: Model, options: Options, board: Fpga, pll: Pll
         clock_hz=clock_hz,
         max_clock_hz=int(usage.clock_hz or 0),
     )
+
+
+def _place(shop: Workshop, options: Options, board: Fpga, hz: int, seed: int) -> synthesis.Usage:
+    nextpnr = f"nextpnr-{board.family}"
+    try:
+        shop.run(
+            nextpnr,
+            *_arguments(_FLOWS[board.family].place, board, shop.name),
+            *("--json", "netlist.json", "--report", "report.json", "--seed", str(seed)),
+            *("--freq", f"{hz / 1e6:.6f}", "--timing-allow-fail"),
+            # The newer router takes under half as long over a chip full of adders.
+            *("--router", "router2") * (options.arch == "parallel"),
+            doing=f"Placing and routing {_FIRST_RUN}",
+        )
+    except ToolError:
+        _refuse_if_too_big(shop.log(nextpnr), options, board)
+        raise
+    return synthesis.read_report(shop.folder / "report.json", board.family)
 
 
 def _pack(shop: Workshop, board: Fpga, routed: Product) -> Product:
@@ -166,13 +191,19 @@ def _arguments(pattern: str, board: Fpga, name: str) -> list[str]:
     return [argument.format(**vars(board), **names) for argument in pattern.split()]
 
 
+def _measured_fit(usage: synthesis.Usage, options: Options, board: Fpga) -> Fit:
+    """Raises `DoesNotFit` if the board is too small."""
+    fit = fpga_fit(options, board, cells=usage.cells, block_rams=usage.block_rams, dsps=usage.dsps)
+    fit.require()
+    return fit
+
+
 def _refuse_if_too_big(log: str, options: Options, board: Fpga) -> None:
     """nextpnr writes no report when it fails, but its log has the same counts."""
     used = {kind: int(count) for kind, count in re.findall(r"(\w+): +(\d+)/ *\d+ +\d+%", log)}
     usage = synthesis.usage_of(used, board.family)
-    fit = fpga_fit(options, board, cells=usage.cells, block_rams=usage.block_rams, dsps=usage.dsps)
-    fit.require()
-    if re.search(r"(?i)unable to (place|find (a )?legal placement)|failed to route", log):
+    _measured_fit(usage, options, board)
+    if synthesis.NO_ROOM.search(log):
         raise DoesNotFit(
             f"the model does not fit {board.name}: its {usage.cells:,} logic cells of "
             f"{board.cells:,} leave too little room to place and route them; "
