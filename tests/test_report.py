@@ -86,10 +86,11 @@ def test_the_page_shows_in_a_browser_at_desktop_and_phone_widths(hostile_page, t
 
 
 def test_the_waveform_shows_the_models_own_sums():
-    from hwnn.reporting.waveform import simulate
+    from hwnn.reporting.waveform import TRACES, simulate
 
     model, row = random_model(5, task="classify", shape=(3, 4, 3), bits=6), [40, 7, 310]
     traces = simulate(model, row, Options())
+    assert traces.keys() == TRACES.keys()
     assert set(model.scores([row])[0]) <= set(traces["accumulator"])
     assert traces["i__payload"][traces["taken"] == 1].tolist() == model.readings([row])[0].tolist()
 

@@ -1,5 +1,6 @@
 """One inference of the serial core, simulated and drawn cycle by cycle."""
 
+import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -7,7 +8,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from vcd.reader import TokenKind, tokenize
 
 from hwnn import engines, hdl
 from hwnn.model import Ints, Model
@@ -20,13 +20,13 @@ MOST_CYCLES_NUMBERED = 48
 _LANES = (1, 2, 4, 8, 16)
 
 # The core's signals, each with its caption and whether it is signed.
-_TRACES = {
+TRACES = {
     "taken": ("reading taken", False),
     "i__payload": ("reading", True),
     "computing": ("computing", False),
     "neuron_row": ("neuron", False),
     "x_0": ("input, lane 0", False),
-    "w_0": ("weight, lane 0", True),
+    "program_weight_0": ("weight, lane 0", True),
     "accumulator": ("accumulator", True),
     "o__valid": ("result ready", False),
 }
@@ -50,7 +50,7 @@ def figure(model: Model, row: Any, options: Options) -> Figure:
     drawn = Figure((10, 0.5 * sum(heights) + 0.6), layout="constrained")
     panels = drawn.subplots(len(traces), sharex=True, height_ratios=heights)
     for axes, (name, values) in zip(panels, traces.items(), strict=True):
-        _draw(axes, _TRACES[name][0], values, RED if name == "accumulator" else BLUE)
+        _draw(axes, TRACES[name][0], values, RED if name == "accumulator" else BLUE)
     panels[-1].set_xlabel("clock cycle")
     panels[-1].locator_params("x", integer=True)
     return drawn
@@ -62,27 +62,24 @@ def simulate(model: Model, row: Any, options: Options) -> dict[str, Ints]:
         path = Path(scratch, "wave.vcd")
         job = engines.Job(model=model, options=options, readings=model.readings([row]), vcd=path)
         engines.get("amaranth").run(job)
-        return _sample(path)
+        return _sample(path.read_text("utf-8"))
 
 
-def _sample(path: Path) -> dict[str, Ints]:
-    variables: dict[str, tuple[str, int]] = {}
-    now: dict[str, Any] = {}
+def _sample(vcd: str) -> dict[str, Ints]:
+    """The values just before each rising edge. pyvcd's reader refuses some of Amaranth's names."""
+    declared = re.findall(r"\$var \w+ (\d+) (\S+) (\S+)", vcd)
+    variables = {name: (code, int(bits)) for bits, code, name in reversed(declared)}
+    now: dict[str, str] = {}
     cycles = []
-    with path.open("rb") as file:
-        for token in tokenize(file):
-            if token.kind is TokenKind.VAR:
-                variables.setdefault(token.var.reference, (token.var.id_code, token.var.size))
-            elif token.kind in (TokenKind.CHANGE_SCALAR, TokenKind.CHANGE_VECTOR):
-                code, value = token.data  # type: ignore[misc]
-                if value == "1" and code == variables["clk"][0]:
-                    cycles.append(now.copy())
-                now[code] = value
+    for vector, bit, code in re.findall(r"(?m)^(?:b([01]+) |([01]))(\S+)$", vcd):
+        if bit == "1" and code == variables["clk"][0]:
+            cycles.append(now.copy())
+        now[code] = vector or bit
     traces = {}
-    for name, (_, is_signed) in _TRACES.items():
+    for name, (_, is_signed) in TRACES.items():
         if name in variables:
             code, bits = variables[name]
-            values = np.array([int(cycle.get(code, 0)) for cycle in cycles])
+            values = np.array([int(cycle.get(code, "0"), 2) for cycle in cycles])
             traces[name] = values - (values >> (bits - 1) << bits) * is_signed
     return traces
 
