@@ -13,8 +13,10 @@ multiplied with the others still in it, and their finished sums are *peeled* off
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hwnn.c.plan import Stage
 from hwnn.model import Ints
@@ -162,6 +164,25 @@ class PackedLayer:
     def steps(self) -> Ints:
         return input_steps(self.stage, pairs=self.packing.pairs).astype(np.int64)
 
+    @cached_property
+    def runs(self) -> tuple[tuple[int, int], ...]:
+        """Each size of block, and how many have it."""
+        return tuple((sums, len(list(run))) for sums, run in groupby(self.blocks))
+
+    def idle(self, inputs: Ints) -> NDArray[np.bool_]:
+        """For each row and step, whether the step has only zeros to multiply."""
+        if not self.packing.pairs:
+            return np.equal(inputs, 0)
+        first, second = self.steps.T
+        # An absent partner stands in as the input itself.
+        return np.equal(
+            inputs[:, first] | inputs[:, np.where(second < inputs.shape[1], second, first)], 0
+        )
+
+    @cached_property
+    def always_idle(self) -> int:
+        return int(self.idle(self.stage.bounds.input_tops[None]).sum())
+
     @property
     def correction(self) -> int:
         """What a register gains for each unit in the total of the inputs."""
@@ -170,7 +191,7 @@ class PackedLayer:
     def words_per_step(self, sums: int) -> int:
         return -(-sums // self.packing.slices)
 
-    @property
+    @cached_property
     def table_words(self) -> int:
         return sum(sums + len(self.steps) * self.words_per_step(sums) for sums in self.blocks)
 

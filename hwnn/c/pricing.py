@@ -10,8 +10,11 @@ from hwnn.board import Microcontroller
 from hwnn.c.plan import Plan
 from hwnn.model import Ints
 
-PRICES = {"speed": (0.03, 0.2, 0.75, 4, 1e9), "size": (0.75, 4, 1e9)}
-"""The instructions that a byte of flash must save. A later one applies if the flash overflows."""
+PRICES = {"speed": 0.04, "size": 0.75}
+"""The plain instructions that a byte of flash must save. It rises until the network fits."""
+_RISES = (*(1.5**step for step in range(16)), 1e9)
+_MOST_GROWTH = 4 / 3
+"""Under --optimize size, the most flash to take, beside the least that would do."""
 _USUAL_FLASH = 128 * 1024
 _SKETCH_FLASH = 16 * 1024
 _MOST_SLACK = 0.08
@@ -76,18 +79,27 @@ def probes(plan: Plan) -> Iterator[Trace]:
     return traces(plan, codes)
 
 
-def choose(plan: Plan, layers: Sequence[Sequence[Chosen]], chips: Sequence[str]) -> list[Chosen]:
-    """One of each layer's candidates. Together they fit the flash, if any choice does."""
+def choose(
+    plan: Plan, layers: Sequence[Sequence[Chosen]], chips: Sequence[str], pace: float = 1
+) -> list[Chosen]:
+    """One of each layer's candidates. Together they fit the flash, if any choice does.
+
+    `pace` is the work that one of the core's instructions does, beside a plain one.
+    """
     board, flash = plan.options.board, _USUAL_FLASH
     if isinstance(board, Microcontroller) and board.chip in chips:
         flash = board.flash - board.runtime_flash - min(_SKETCH_FLASH, board.flash // 8)
+    if plan.options.optimize == "size":
+        least = sum(min(candidate.flash for candidate in among) for among in layers)
+        flash = min(flash, int(_MOST_GROWTH * least))
     figures = []
     for among in layers:
         shortfalls = np.array([candidate.shortfalls for candidate in among])
         usual = [candidate.worst for candidate in among] - shortfalls[:, _PROBES:].mean(axis=1)
         slack = np.maximum(shortfalls[:, 0], shortfalls[:, :_PROBES].mean(axis=1))
         figures.append(np.array([usual, [candidate.flash for candidate in among], slack]))
-    for price in PRICES[plan.options.optimize]:
+    for rise in _RISES:
+        price = PRICES[plan.options.optimize] * rise / pace
         # A shortcut that every row takes somewhere, such as past a hidden layer's zeros, leaves a
         # worst case that no row comes near. Such are given up until the stated one is realistic.
         for strictness in (0, 0.25, 0.5, 1, 2, 4):

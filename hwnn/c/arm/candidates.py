@@ -15,7 +15,7 @@ from hwnn.model import Ints
 
 _UNROLLS = {"speed": (1, 4, 8), "size": (1, 2, 4)}
 _MOST_IMMEDIATES = 16_000
-_MOST_UNROLLED_NEURONS = 256
+_MOST_UNROLLED_NEURONS = 128
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -30,14 +30,14 @@ def candidates(
     source: Place, finishing: Finishing, probe: Trace, optimize: str
 ) -> list[ThumbLayer]:
     core, stage, sums = finishing.core, finishing.stage, finishing.sums
-    neurons, price = stage.layer.neurons, PRICES[optimize][0]
+    neurons, price = stage.layer.neurons, PRICES[optimize] / core.pace
 
     @cache
     def finishings(lanes: int) -> list[tuple[Thumb, int, Ints]]:
-        ways = (False, True) if neurons <= _MOST_UNROLLED_NEURONS else (False,)
-        codes = [finishing.code(lanes, unrolled=way, steady=False) for way in ways]
+        unrolls = sorted({1, 2, neurons if neurons <= _MOST_UNROLLED_NEURONS else 4})
+        codes = [finishing.code(lanes, unroll, steady=False) for unroll in unrolls]
         if codes[0].shortcuts:
-            codes += [finishing.code(lanes, unrolled=way, steady=True) for way in ways]
+            codes += [finishing.code(lanes, unroll, steady=True) for unroll in unrolls]
         return [(code, code.worst, code.shortfalls(probe)) for code in codes]
 
     def finished(kernel: Thumb, lanes: int, sum_words: int) -> Iterator[ThumbLayer]:

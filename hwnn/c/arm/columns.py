@@ -1,17 +1,13 @@
 """The dense kernel. A block of sums stays in registers while each input meets its weights."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
-from itertools import groupby
-
-import numpy as np
-from numpy.typing import NDArray
+from functools import lru_cache
+from typing import Any, NamedTuple, cast
 
 from hwnn.c.arm.code import HIGH, LOW, TABLE, Place, Shortcut, Slot, Words
 from hwnn.c.arm.thumb import Helpers, Thumb
 from hwnn.c.packing import PackedLayer, Packing, blockings, packings
 from hwnn.c.plan import Stage
-from hwnn.c.pricing import Trace
 
 _INPUT, _VALUE, *_OTHERS = LOW
 _MOST_HOLDERS = 4
@@ -41,39 +37,33 @@ def _kernel(
     core: type[Thumb], layer: PackedLayer, source: Place, sums: int, unroll: int, skips: bool
 ) -> Thumb:
     stage, packing = layer.stage, layer.packing
-    runs = tuple((size, len(list(run))) for size, run in groupby(layer.blocks))
-    shape = (stage.layer.inputs, stage.input_bytes, layer.correction)
-    # A slot and an offset can be equal as numbers, which the cache must tell apart.
-    shared, saves = _blocks(core, packing, runs, *shape, source, type(source), sums, unroll, skips)
+    shape = _Shape(packing, layer.runs, stage.layer.inputs, stage.input_bytes, layer.correction)
+    shared, saves = _blocks(cast(Any, core), shape, source, sums, unroll, skips)
     code = core(packing.title + ", skipping zeros" * skips).extend(shared)
     code.tables.append(Words(f"biases and {packing.title}", layer.table_words, layer.table))
     if skips:
-        # An absent partner stands in as the input itself.
-        steps = np.where(layer.steps < stage.layer.inputs, layer.steps, layer.steps[:, :1])
-
-        def idle(trace: Trace) -> NDArray[np.bool_]:
-            return (trace.inputs == 0)[:, steps].all(axis=2)
-
-        always = (stage.bounds.input_tops == 0)[steps].all(axis=1).sum()
-        code.shortcuts.append(Shortcut(saves, idle, int(always)))
+        code.shortcuts.append(
+            Shortcut(saves, lambda trace: layer.idle(trace.inputs), layer.always_idle)
+        )
     return code
 
 
-@cache
+class _Shape(NamedTuple):
+    """All of a layer that its instructions depend on. A search meets the same ones often."""
+
+    packing: Packing
+    runs: tuple[tuple[int, int], ...]
+    inputs: int
+    input_bytes: int
+    correction: int
+
+
+@lru_cache(maxsize=2048, typed=True)
 def _blocks(
-    core: type[Thumb],
-    packing: Packing,
-    runs: tuple[tuple[int, int], ...],
-    inputs: int,
-    size: int,
-    correction: int,
-    source: Place,
-    _kind: type,
-    sums: int,
-    unroll: int,
-    skips: bool,
+    core: type[Thumb], shape: _Shape, source: Place, sums: int, unroll: int, skips: bool
 ) -> tuple[Thumb, int]:
-    """The instructions, which no weight changes, and how many a step that is skipped saves."""
+    """The instructions, and how many a step that is skipped saves."""
+    packing, runs, inputs, size, correction = shape
     code, saves = core(), 0
     if correction:
         code.point(_INPUT, source)

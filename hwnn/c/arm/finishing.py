@@ -27,9 +27,10 @@ class Finishing:
     argmax: bool
     """Whether to leave the index of the largest in r0."""
 
-    def code(self, lanes: int, *, unrolled: bool, steady: bool) -> Thumb:
-        """Unrolled, the instructions hold each neuron's lift and shift. If not, the table does."""
+    def code(self, lanes: int, unroll: int, *, steady: bool) -> Thumb:
+        """With no loop left, lifts and shifts go in the instructions. If not, in the table."""
         code, layer = self.core(steady=steady), self.stage.layer
+        unrolled = unroll >= layer.neurons
         self._begin(code)
         varies = lanes > 1 or layer.shift.min() < layer.shift.max()
         if tabled := varies and not unrolled:
@@ -66,7 +67,7 @@ class Finishing:
 
         whole, saves = layer.neurons // lanes, 0
         end = _CURVE if layer.table is None else _BEST
-        for index in code.repeat(whole, whole + 1 if unrolled else 1, _SUMS, 4, end, _SCRATCH):
+        for index in code.repeat(whole, unroll, _SUMS, 4, end, _SCRATCH):
             saves = word(index * lanes)
         if layer.neurons % lanes:
             saves = word(whole * lanes)

@@ -68,7 +68,7 @@ def network(core: type[Thumb], plan: Plan, chips: Sequence[str]) -> Network:
         source = values if layers else Slot.CODES
         finishing = Finishing(core, stage, sums, output, size, argmax)
         layers.append(candidates(source, finishing, probe, plan.options.optimize))
-    choices = choose(plan, layers, chips)
+    choices = choose(plan, layers, chips, core.pace)
 
     frame = sums + 4 * max(choice.sum_words for choice in choices)
     pieces = [piece for choice in choices for piece in (choice.kernel, choice.finishing)]

@@ -11,7 +11,8 @@ _INPUT, _OUTPUT, _SUM, _END, _WORD, _WEIGHT, _VALUE = LOW
 
 
 def row_kernels(core: type[Thumb], stage: Stage, source: Place, sums: int) -> Iterator[Thumb]:
-    for rows in [*dense_rows(stage), *sparse_rows(stage)]:
+    layouts: list[DenseRows | SparseRows] = [*dense_rows(stage), *sparse_rows(stage)]
+    for rows in layouts:
         code = core(rows.title)
         code.tables.append(Words(f"biases and {rows.title}", rows.table_words, rows.table))
         code.point(_OUTPUT, sums)

@@ -31,6 +31,8 @@ def listed(registers: Sequence[int]) -> str:
 
 
 class Thumb(Code):
+    pace = 1.0
+    """About how much of a layer one instruction gets through."""
     has_pairs = False
     """Whether one instruction adds the products of two inputs."""
     high_registers_work = False

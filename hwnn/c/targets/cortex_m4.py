@@ -20,6 +20,7 @@ def _is_immediate(value: int) -> bool:
 
 
 class ThumbDsp(Thumb):
+    pace = 2.5
     has_pairs = True
     high_registers_work = True
     call_bytes, call_stack, call_instructions = 18, 0, 6

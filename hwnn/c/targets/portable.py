@@ -6,7 +6,6 @@ core, which has no multiply-accumulate and shifts no operand for free.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
 
 import numpy as np
 
@@ -55,13 +54,11 @@ class Portable(Target):
         parts = []
         for layer in self._layers(plan):
             layout = layer.layout
-            is_packed = isinstance(layout, PackedLayer)
             part = render(
                 "c_portable.h.j2",
                 plan,
                 it=layer,
-                kind="packed" if is_packed else "dense" if isinstance(layout, DenseRows) else "",
-                runs=_runs(layout) if isinstance(layout, PackedLayer) else (),
+                kind=type(layout).__name__,
                 words=hex_lines(layout.table()),
                 tables=_tables(plan, layer.stage, _lanes(layout)),
             )
@@ -127,7 +124,7 @@ def candidates(plan: Plan, stage: Stage, probe: Trace) -> Iterator[_Layer]:
             packed = PackedLayer(stage, packing, blocks)
             written, run = (8, 4 * layer.inputs) if packed.correction else (0, 0)
             skipped = 0
-            for sums, count in _runs(packed):
+            for sums, count in packed.runs:
                 words = packed.words_per_step(sums)
                 body = words + 2 * sums + extract * (sums - words)
                 around = 2 * sums + 2 * (sums - words) + sums * bool(packed.correction) + 6
@@ -152,10 +149,6 @@ def _zeros(stage: Stage, trace: Trace) -> Ints:
 
 def _lanes(layout: PackedLayer | DenseRows | SparseRows) -> int:
     return layout.packing.lanes if isinstance(layout, PackedLayer) else 1
-
-
-def _runs(packed: PackedLayer) -> list[tuple[int, int]]:
-    return [(sums, len(list(run))) for sums, run in groupby(packed.blocks)]
 
 
 def _tables(plan: Plan, stage: Stage, lanes: int) -> dict[str, Table]:
