@@ -13,7 +13,7 @@ from hwnn.board import load_board
 from hwnn.engines import avr
 from hwnn.engines.avr import Uno
 from hwnn.engines.comparison import first_mismatch
-from hwnn.model import TASKS, Input, Layer, Model
+from hwnn.model import TASKS, Input, Layer, Model, Output
 from hwnn.options import Options
 
 pytestmark = pytest.mark.needs(*Uno.needs)
@@ -251,10 +251,11 @@ def test_it_links_for_cores_that_cannot_be_simulated(tmp_path, chip):
 def measure(folder, model, options, codes):
     """The cycles for each row, and the flash and stack that the call adds."""
     (folder / "net.h").write_text(c.header(model, options))
-    chip, before = options.board.chip, "static volatile net_code_t row[NET_INPUTS];"
+    chip, kind = options.board.chip, "float" if model.task == "regress" else "int"
+    before = f"static volatile net_code_t row[NET_INPUTS]; static {kind} answer;"
     body = """while (get_byte()) {
         for (unsigned n = 0; n < sizeof row; n++) ((volatile uint8_t *)row)[n] = get_byte();
-        START(); const int answer = %s; STOP(); put_byte(answer); }"""
+        START(); answer = %s; STOP(); put_byte(*(char *)&answer); }"""
     rows = codes.astype(f"<u{1 + (model.input_bits > 8)}")
     requests = b"".join(b"\1" + row.tobytes() for row in rows) + b"\0"
     _, empty = run_program(folder, chip, body % 0, before=before, requests=b"\0")
@@ -286,6 +287,16 @@ def test_stated_costs_are_the_linkers_and_the_simulators(tmp_path, name):
 @pytest.mark.parametrize("name", KERNELS)
 def test_stated_costs_hold_for_each_kernel_and_chip(tmp_path, name, chip):
     check_costs(tmp_path, name, chip)
+
+
+@pytest.mark.parametrize("chip", [UNO, "attiny85"])
+def test_a_regression_states_what_its_float_costs(tmp_path, chip):
+    layer, output = Layer([[127]], [-3]), Output("y", 0.37, -0.37 * (127 * 90 - 3))
+    model = Model(task="regress", inputs=[Input("x", 0, 255)], layers=[layer], outputs=[output])
+    options = Options(board=board(chip))
+    cycles, *_ = measure(tmp_path, model, options, np.arange(256)[:, None])
+    cost = c.cost(model, options)
+    assert cost.cycles < cycles.max() <= cost.cycles + cost.float_cycles
 
 
 def test_speed_spends_the_flash_that_the_board_has_and_no_more():

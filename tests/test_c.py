@@ -1,5 +1,6 @@
 """The generated header as a user meets it: exact, easy to compile, and safe with any names."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from hypothesis import given, settings
 from support import (
     AWKWARD_NAMES,
     AWKWARD_TEXT,
+    ROOT,
     assert_exact,
     corner_models,
     engine_params,
@@ -310,6 +312,14 @@ def test_the_opening_comment_states_inputs_outputs_and_costs():
     assert "1 volts -1 to 5 (integer: value * 32)" in opening
     assert "1 night" in opening
     assert f"{c.cost(model, Options()).cycles} cycles" in opening
+
+
+def test_the_manuals_examples_compile(tmp_path):
+    write(tmp_path, streaming_learner(), learn=True)
+    examples = re.findall(r"(?ms)^```c\n(.*?)^```$", (ROOT / "docs/c.md").read_text("utf-8"))
+    assert examples
+    (tmp_path / "manual.c").write_text("\n".join(examples))
+    tools.run([tools.require("cc"), *STRICT, "-c", "manual.c"], cwd=tmp_path)
 
 
 def test_a_chip_without_costs_still_gets_a_header():

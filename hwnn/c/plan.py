@@ -68,6 +68,11 @@ class Plan:
         return self.model.task in ("regress", "associate", "recall")
 
     @property
+    def gives_value(self) -> bool:
+        """Whether `net_predict` gives a float in the target's own units."""
+        return self.model.task == "regress" and self.model.n_outputs == 1
+
+    @property
     def unrolls_encoding(self) -> bool:
         """Whether each channel is encoded by a line of its own, and not through tables."""
         return len(self.model.inputs) <= _UNROLLED_CHANNELS[self.options.optimize]
@@ -100,7 +105,7 @@ def _without_idle_neurons(model: Model, *, keep_features: bool) -> list[Layer]:
         list(enumerate(zip(model.layers, model.bounds, strict=True)))
     ):
         weights = layer.weights[kept] * (bounds.input_tops > 0)
-        read = weights.any(axis=0)
+        read = np.count_nonzero(weights, axis=0) > 0
         if index == 0 or (keep_features and not layers):
             read[:] = True
         read[0] |= not read.any()

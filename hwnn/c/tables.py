@@ -6,7 +6,7 @@ from hwnn.c.plan import Plan
 from hwnn.c.source import Table
 from hwnn.model.confidence import SIXTEENTHS
 
-_SKETCH_BYTES = 4_400
+_SKETCH_BYTES = 2_900
 _LEARNING_BYTES = 1_500
 _UNROLLED_CHANNEL_BYTES = 32
 
@@ -26,7 +26,7 @@ def shared_tables(plan: Plan) -> dict[str, Table]:
 
 
 def sketch_flash(plan: Plan) -> int:
-    """Room to leave beside the kernels: an Arduino core, a sketch, and the rest of the header."""
+    """Room to leave beside the kernels and the Arduino core: a sketch, and the header's rest."""
     model = plan.model
     names = model.labels or [output.name for output in model.outputs]
     return (

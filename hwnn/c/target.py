@@ -25,6 +25,8 @@ class Cost:
     """The worst case, in `unit`."""
     mean_cycles: float | None = None
     """Over the rows of codes that were given."""
+    float_cycles: int = 0
+    """The most that a regression's `net_predict_codes` adds, to turn its score into a float."""
     unit: str = "cycles"
     kernels: tuple[str, ...] = ()
     """One name for each layer."""

@@ -115,7 +115,7 @@ def build(sources: Sequence[Path], chip: str, flags: Sequence[str] = ("-Os",)) -
 
 def simulate(program: Path, chip: str, requests: bytes, *, timeout: float = 600) -> Run:
     replies, measures = program.with_suffix(".replies"), program.with_suffix(".measures")
-    command = [simavr.runner("avr_runner.c"), chip, program, str(CHIPS[chip].port)]
+    command = [str(simavr.runner("avr_runner.c")), chip, str(program), str(CHIPS[chip].port)]
     done = tools.run([*command, replies, measures], stdin=requests, timeout=timeout, check=False)
     if done.returncode == _OUT_OF_RAM:
         raise DoesNotFit(

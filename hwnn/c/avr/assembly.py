@@ -230,8 +230,13 @@ class Code:
         self, first: str, rest: str, target: Registers, source: Registers, padding: int = ZERO
     ) -> None:
         """An operation that carries from byte to byte, such as `add` and then `adc`."""
-        for byte, register in enumerate(target):
-            self(rest if byte else first, register, source[byte] if byte < len(source) else padding)
+        # Most of a large routine is written here, so this counts in bulk.
+        operation, others = first, iter(source)
+        for register in target:
+            self.lines.append((operation, register, next(others, padding)))
+            operation = rest
+        self.words += len(target)
+        self.cycles += len(target) * self._times
 
     def add(self, target: Registers, source: Registers, padding: int = ZERO) -> None:
         self.chain("add", "adc", target, source, padding)

@@ -156,11 +156,11 @@ class _Blocked:
     def _accumulate(self, code: Code) -> bool:
         count, live = len(self.tops), int(np.count_nonzero(self.tops))
         # One register counts the inputs, so a long row goes in pages of 256, the short one first.
-        page_ends = self.tops[::-256]
+        pages, live_ends = -(-count // 256), int(np.count_nonzero(self.tops[::-256]))
         code.comment(f"The sums of {self.size} at a time" if self.size > 1 else "One sum at a time")
         code.clear(self.registers + self.input_sum * (not self.borrows))
         if count > 256:
-            code.load([self.inputs_left], len(page_ends))
+            code.load([self.inputs_left], pages)
             code.push([self.inputs_left])
         code.load([self.inputs_left], count)
         code("rjmp", "3f")
@@ -170,7 +170,7 @@ class _Blocked:
             code.add_constant(Z, self.row_bytes)
             code.carry_into_page()
             code("dec", self.inputs_left)
-            code.branch("breq", "4f", np.sum(page_ends == 0) * self.blocks)
+            code.branch("breq", "4f", (pages - live_ends) * self.blocks)
         with code.each(count):
             code.label(3)
             code.read(self.x, "X")
@@ -182,12 +182,12 @@ class _Blocked:
             saved = (code.cycles - before) / max(live, 1) - 2 * self.blocks
             code.saves(self.neurons.stage.number, np.flatnonzero(self.tops), saved)
             code("dec", self.inputs_left)
-            code.branch("brne", "3b", (live - np.count_nonzero(page_ends)) * self.blocks)
+            code.branch("brne", "3b", (live - live_ends) * self.blocks)
         code.label(4)
         if code.position - start > BRANCH_REACH:
             return False
         if count > 256:
-            with code.each(len(page_ends)):
+            with code.each(pages):
                 code.pop([0])
                 code("dec", 0)
                 code.push([0])

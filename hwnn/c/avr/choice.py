@@ -18,6 +18,8 @@ _CYCLES_PER_LOOP_BYTE = 3
 _CYCLES_PER_IMMEDIATE_BYTE = 1.5
 """About what a byte saves when it goes to turning a table into immediates."""
 _LEAST_IMMEDIATE_BYTES = 2
+_SPARSEST, _FEW_WEIGHTS = 0.12, 100
+"""A dense table is no candidate for a large layer with under this share of non-zero weights."""
 _ANSWER_BYTES = 94
 """What a kernel saves the routine by giving the scores and their argmax itself."""
 
@@ -96,7 +98,8 @@ class _Candidates:
 
 
 def _tables(neurons: Neurons) -> list[Code]:
-    return [*blocked_kernels(neurons), *sparse_kernels(neurons)]
+    pruned = np.count_nonzero(neurons.weights) < _SPARSEST * neurons.weights.size - _FEW_WEIGHTS
+    return [*([] if pruned else blocked_kernels(neurons)), *sparse_kernels(neurons)]
 
 
 def _cheapest(codes: list[Code], cycles_per_byte: float) -> Code:

@@ -64,7 +64,8 @@ class Neurons:
         """Sums may wrap, so long as the top byte tells a negative one from a positive one."""
         if self.stage.layer.top is None:
             return np.full(len(self.span), self.output_bytes)
-        return 1 + sum((self.high >> bits) - (self.low >> bits) > 255 for bits in (0, 8, 16))
+        too_few = [(self.high >> bits) - (self.low >> bits) > 255 for bits in (0, 8, 16)]
+        return 1 + np.sum(too_few, axis=0)
 
     @property
     def table_label(self) -> int:

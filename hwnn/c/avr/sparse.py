@@ -161,7 +161,7 @@ class _Grouped(_Sparse):
                 code("add", X[1], 0)
             code.load(group_sum, 0)
             for run in (1, 2):
-                odd = np.count_nonzero(sizes & run)
+                odd = int(np.count_nonzero(sizes & run))
                 code("lsr", left)
                 code.branch("brcc", "3f", count - odd)
                 with code.times(odd):

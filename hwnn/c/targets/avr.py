@@ -33,6 +33,8 @@ class Avr(Target):
     usual_flash: int
     """What kernels are chosen for, unless a board of this family is named."""
     most_flash: int
+    float_cycles: int
+    """avr-libc's slowest conversion, product and sum, as simulated, with a margin."""
 
     def code(self, plan: Plan) -> str:
         weights = sum(np.count_nonzero(stage.layer.weights) for stage in plan.stages)
@@ -55,6 +57,7 @@ class Avr(Target):
             ram=built.routine.stack + 2 + (chip == "atmega2560"),
             cycles=cycles,
             mean_cycles=None if codes is None else _mean(plan, code, cycles, codes),
+            float_cycles=self.float_cycles * plan.gives_value,
             kernels=built.kernels,
         )
 
@@ -70,8 +73,9 @@ class Avr(Target):
 
     def _network(self, plan: Plan) -> Network:
         board = plan.options.board
-        named = isinstance(board, Microcontroller) and board.chip in self.chips
-        flash = board.flash if isinstance(board, Microcontroller) and named else self.usual_flash
+        flash = self.usual_flash
+        if isinstance(board, Microcontroller) and board.chip in self.chips:
+            flash = board.flash - board.runtime_flash
         return network(plan, multiplier=self.multiplier, flash=flash - sketch_flash(plan))
 
 
@@ -95,8 +99,9 @@ TARGETS = [
         rank=10,
         chips=("atmega328p", "atmega168", "atmega32u4", "atmega644p", *_FAR_CHIPS),
         multiplier=True,
-        usual_flash=32_256,
+        usual_flash=32_256 - 1_500,  # an Uno, less its Arduino core
         most_flash=256 * 1024,
+        float_cycles=640,
     ),
     Avr(
         title="ATtiny",
@@ -104,7 +109,8 @@ TARGETS = [
         rank=11,
         chips=("attiny84", "attiny85"),
         multiplier=False,
-        usual_flash=8 * 1024,
+        usual_flash=7 * 1024,
         most_flash=16 * 1024,
+        float_cycles=860,
     ),
 ]
