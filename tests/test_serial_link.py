@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from amaranth.sim import Simulator
 from boards_support import (
     Cable,
     documented_exchange,
@@ -20,12 +21,13 @@ from boards_support import (
 )
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import assert_exact, probe_job, random_model, seeds
+from support import assert_exact, models, probe_job, random_model, seeds
 
-from hwnn import InputError, deploy, tools
+from hwnn import InputError, deploy, hdl, tools
 from hwnn.board import load_board
 from hwnn.deploy import protocol
 from hwnn.deploy.bitstream import top_verilog
+from hwnn.deploy.link import Exchange
 from hwnn.deploy.pll import Pll
 from hwnn.deploy.port import Port
 from hwnn.errors import ToolError, VerificationError
@@ -71,10 +73,41 @@ def fpga(tmp_path_factory):
 
 
 @pytest.fixture(
-    params=[pytest.param("uno", marks=needs_avr), pytest.param("fpga", marks=needs_verilator)]
+    params=[
+        pytest.param("uno", marks=needs_avr),
+        pytest.param("fpga", marks=[needs_verilator, pytest.mark.slow]),
+    ]
 )
 def board(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.mark.parametrize("arch", ["serial", "parallel"])
+@settings(max_examples=3)
+@given(model=models(shape=(3, 2, 2)))
+def test_the_gateware_gives_the_documented_reply_for_any_model(arch, model):
+    _, request, reply = documented_exchange(model, probe_job(model, 7).readings[-1].tolist())
+    options, heard = Options(arch=arch), bytearray()
+    link = Exchange(model, options, hdl.core(model, options))
+
+    async def host(context):
+        for byte in request:
+            context.set(link.i.payload, byte)
+            for valid, cycles in ((0, 2), (1, 1), (0, 28)):
+                context.set(link.i.valid, valid)
+                await context.tick().repeat(cycles)
+
+    async def cable(context):
+        context.set(link.o.ready, 1)
+        async for *_, valid, byte in context.tick().sample(link.o.valid, link.o.payload):
+            heard.extend([byte] * valid)
+
+    simulator = Simulator(link)
+    simulator.add_clock(1e-6)
+    simulator.add_testbench(host)
+    simulator.add_testbench(cable, background=True)
+    simulator.run_until(1e-6 * (31 * len(request) + 170 * len(reply)))
+    assert heard == reply
 
 
 def test_answers_are_exact(board):
@@ -157,6 +190,7 @@ def test_the_host_waits_out_a_boot_loader(board):
         assert_exact(Port(cable.device), MODEL, 3)
 
 
+@pytest.mark.slow
 @needs_verilator
 @pytest.mark.parametrize("skew", [0.975, 1.025])
 def test_the_fpga_bears_a_baud_rate_that_is_a_little_out(fpga, skew):

@@ -36,9 +36,9 @@ class Build:
     def facts(self) -> dict[str, Any]:
         """As plain data, which is what `hwnn build --json` prints."""
         board = board_of(self.options)
-        facts = asdict(self) | {"board": board.name, "product": board.product}
+        facts = asdict(self)
         facts["options"]["board"] = board.name
-        return facts
+        return facts | {"board": board.name, "product": board.product}
 
 
 def missing_tools(board: Board) -> list[str]:

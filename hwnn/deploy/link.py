@@ -15,19 +15,22 @@ from hwnn.hdl.words import WORD_BITS, as_word, one_reading_a_beat, result_fields
 from hwnn.model import Model
 from hwnn.options import Options
 
+_RECEIVED, _SENT = stream.Signature(8, always_ready=True), stream.Signature(8)
+
+
+def _flags(flow: wiring.Flow, names: str) -> dict[str, wiring.Member]:
+    return dict.fromkeys(names.split(), flow(1))
+
 
 class Exchange(wiring.Component):
-    """One request and its reply. It must be reset once it is `done`."""
+    """One request and its reply. It must be reset once it is `done`.
 
-    i: In(stream.Signature(8, always_ready=True))
-    o: Out(stream.Signature(8))
-    answered: Out(1)
-    """The core's output is that of a sound request."""
-    done: Out(1)
+    While it is `answered`, the core's output is that of a sound request.
+    """
 
     def __init__(self, model: Model, options: Options, core: wiring.Component) -> None:
         self._model, self._options, self._core = model, options, core
-        super().__init__()
+        super().__init__({"i": In(_RECEIVED), "o": Out(_SENT), **_flags(Out, "answered done")})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -61,11 +64,8 @@ class Exchange(wiring.Component):
 class _Checksum(wiring.Component):
     """CRC-32. Rotating it 32 times shows each bit of the result and leaves it as it was."""
 
-    step: In(1)
-    bit: In(1)
-    rotate: In(1)
-    clear: In(1)
-    check_bit: Out(1)
+    def __init__(self) -> None:
+        super().__init__({**_flags(In, "step bit rotate clear"), "check_bit": Out(1)})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -87,10 +87,10 @@ class _Request(wiring.Component):
         self._model = model
         super().__init__(
             {
-                "i": In(stream.Signature(8, always_ready=True)),
+                "i": In(_RECEIVED),
                 "o": Out(stream.Signature(signed(model.reading_bits))),
                 "check_bit": In(1),
-                **dict.fromkeys(("step", "bit", "checking", "ended", "sound"), Out(1)),
+                **_flags(Out, "step bit checking ended sound"),
             }
         )
 
@@ -152,19 +152,16 @@ class _Request(wiring.Component):
 class _Reply(wiring.Component):
     """Sends one frame: the header, the result if asked for, and the checksum."""
 
-    start: In(1)
-    with_result: In(1)
-    check_bit: In(1)
-    o: Out(stream.Signature(8))
-    step: Out(1)
-    bit: Out(1)
-    checking: Out(1)
-    done: Out(1)
-
     def __init__(self, fingerprint: int, fields: list[Value]) -> None:
         self._header = Const(fingerprint << WORD_BITS | SIGNATURE, 2 * WORD_BITS)
         self._fields = fields
-        super().__init__()
+        super().__init__(
+            {
+                "o": Out(_SENT),
+                **_flags(In, "start with_result check_bit"),
+                **_flags(Out, "step bit checking done"),
+            }
+        )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

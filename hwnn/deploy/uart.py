@@ -10,12 +10,9 @@ from amaranth.lib.wiring import In, Out
 class Receiver(wiring.Component):
     """`o.valid` lasts one cycle. `o.payload` is steady for a bit's time before and after it."""
 
-    pin: In(1, init=1)
-    o: Out(stream.Signature(8, always_ready=True))
-
     def __init__(self, *, cycles_per_bit: int) -> None:
         self._cycles_per_bit = cycles_per_bit
-        super().__init__()
+        super().__init__({"pin": In(1, init=1), "o": Out(stream.Signature(8, always_ready=True))})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -40,12 +37,9 @@ class Receiver(wiring.Component):
 
 
 class Transmitter(wiring.Component):
-    i: In(stream.Signature(8))
-    pin: Out(1)
-
     def __init__(self, *, cycles_per_bit: int) -> None:
         self._cycles_per_bit = cycles_per_bit
-        super().__init__()
+        super().__init__({"i": In(stream.Signature(8)), "pin": Out(1)})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()

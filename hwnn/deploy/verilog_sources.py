@@ -144,7 +144,7 @@ def _axis_script(model: Model, options: Options, row: _Row) -> tuple[list[Bits],
 def _wishbone_script(model: Model, options: Options, row: _Row) -> tuple[list[Bits], list[Bits]]:
     writes = [(Register.LABEL, row.label)] * options.learn
     writes += [(Register.READING, reading) for reading in row.readings]
-    transfers = [(value, address, 1) for address, value in writes]
+    transfers = [(value, address.value, 1) for address, value in writes]
     transfers += [(0, address, 0) for address in (Register.DONE, *result_addresses(model))]
     widths = (WORD_BITS, address_bits(model), 1)
     return (

@@ -1,5 +1,6 @@
 """What the buses and the serial link share: readings in one by one, results out as words."""
 
+import numpy as np
 from amaranth.hdl import Cat, Const, Module, Mux, Shape, Signal, Value
 from amaranth.lib import data, stream
 
@@ -41,7 +42,7 @@ def held_readings(model: Model) -> tuple[list[int], Shape]:
     A pruned model may ignore most of its inputs, and few sensors need a whole word.
     """
     matters = model.layers[0].weights.any(axis=0) | (model.task in ("anomaly", "recall"))
-    indices = matters.nonzero()[0].tolist()
+    indices = np.flatnonzero(matters).tolist()
     inputs = [model.row_inputs[index] for index in indices]
     ends = [0, 1, *(end for channel in inputs for end in (channel.lo, channel.hi))]
     return indices, Shape.cast(range(min(ends), max(ends) + 1))
