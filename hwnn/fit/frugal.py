@@ -8,7 +8,7 @@ import numpy as np
 
 from hwnn.fit.designs import Precision
 from hwnn.fit.lessons import Feed, Lessons
-from hwnn.fit.pruning import K, Prices, Pruner, in_use, only
+from hwnn.fit.pruning import Prices, Pruner, in_use, only
 from hwnn.model import Model
 from hwnn.network import Floats, Network
 from hwnn.quantize import Grid, Widths
@@ -18,9 +18,9 @@ from hwnn.training.problem import Problem
 
 # The schedule, in hundredths of a run.
 _PRUNING, _ROUNDING, _PRUNED, _FROZEN, _END = 10, 30, 60, 90, 100
-_CALIBRATIONS = (38, 51)
-_HALF_FROZEN = 75
+_CALIBRATIONS = (_ROUNDING, 48)
 _STEPS_PER_SHRINK = 10
+_DECAY = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +75,7 @@ class Run:
         self.size = min(max(goal.size, self._least), goal.most)
         """What the network is being pruned to."""
         self.pruned = self.frozen = start
+        self._pull = 1.0
 
     def train(self, steps: int, rate: float) -> Model:
         """`steps` are those of a whole run, of which a resumed one takes its share."""
@@ -86,12 +87,15 @@ class Run:
             for _ in range(groups * tick // _END - groups * (tick - 1) // _END):
                 self._learn(_STEPS_PER_SHRINK, now)
                 if tick < _PRUNED:
-                    self._pruner.shrink(_STEPS_PER_SHRINK * now * self._feed.size**0.5 / self.size)
+                    self._pruner.shrink(
+                        self._pull * _STEPS_PER_SHRINK * now * self._feed.size**0.5 / self.size
+                    )
             if tick <= _PRUNED:
+                self._steer(tick, rate)
                 self._prune(tick, full)
             elif tick <= _FROZEN:
                 self._freeze((tick - _PRUNED) / (_FROZEN - _PRUNED))
-            if tick in (_HALF_FROZEN, _FROZEN, _END):
+            if tick in (_FROZEN, _END):
                 self._trim()
             if tick == _PRUNED:
                 self.pruned = self._checkpoint(_PRUNED)
@@ -99,7 +103,7 @@ class Run:
         return self._model(self._pruner.live)
 
     def _begin(self, network: Network) -> None:
-        self._descent = Descent(network, self._problem.loss, decay=K["decay"])
+        self._descent = Descent(network, self._problem.loss, decay=_DECAY)
         self._pruner = Pruner(self._descent, self._goal.prices)
         self._learn(10, 0.0)  # so that Adam knows each gradient's size
 
@@ -112,17 +116,26 @@ class Run:
 
     # Pruning
 
+    def _steer(self, tick: int, rate: float) -> None:
+        """Pull so hard that the weights which stand clear of zero dwindle to `size` by themselves.
+
+        A weight that was only drawn to zero can come back, as one that was pruned cannot.
+        """
+        standing = self._pruner.size((np.abs(self._descent.parameters) > rate).astype(np.float32))
+        wanted = self.size * (1 + 3 * (1 - tick / _PRUNED) ** 2)
+        self._pull = min(self._pull * min(max(standing / wanted, 0.7), 1.4) ** 0.6, 30)
+        self._pull = max(self._pull, 0.05)
+
     def _prune(self, tick: int, full: float) -> None:
-        if tick in (_ROUNDING, *_CALIBRATIONS):
-            self._choose_grids()
         if tick in _CALIBRATIONS:
+            self._choose_grids()
             self._calibrate(3)
         if tick == _PRUNED:
             self._calibrate(2)
         if tick > _PRUNING:
             left = (_PRUNED - tick) / (_PRUNED - _PRUNING)
             # A little is kept in hand until the last, since pruning cannot be undone.
-            size = self.size * (1.04 if left else 1) + max(full - self.size, 0) * left**3
+            size = self.size * (1.04 if left else 1) + max(full - self.size, 0) * left**1.5
             self._pruner.keep(self._pruner.within(size))
         used = in_use(self._descent.split(self._pruner.live))
         if tick <= _CALIBRATIONS[-1] and used[0].mean() * used[-1].mean() < 0.75:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hwnn.fit.pruning import K
 from hwnn.network import Floats, Network
 from hwnn.quantize import sample_rows
 from hwnn.training.batches import Batches
@@ -15,6 +14,8 @@ from hwnn.training.splits import Rows
 
 _MOST_INVENTED_ROWS, _MOST_INVENTED_READINGS = 60_000, 2**22
 _NEIGHBOURS = 8
+_NOISE = 0.1
+_BATCH = 256
 _CHUNK_READINGS = 2**16
 # Toward neighbours, in all directions, and the teacher's share of each target.
 _INVENTIONS = ((0.4, 0.08, 0.7), (0.7, 0.2, 1.0))
@@ -33,7 +34,7 @@ class Lessons:
 def real(problem: Problem, among: Rows, *, noisy: bool) -> Lessons:
     wanted = problem.loss.wanted(problem.targets)
     epoch = np.repeat(among, problem.repeats[among])
-    return Lessons(problem.data.X, wanted, epoch, K["noise"] * noisy)
+    return Lessons(problem.data.X, wanted, epoch, _NOISE * noisy)
 
 
 def invented(problem: Problem, among: Rows, rng: np.random.Generator) -> list[Lessons]:
@@ -100,7 +101,7 @@ class Feed:
         self._lessons, self._rng = lessons, rng
         lowering = problem.sizing.lowering(input_bits)
         X, scale = lessons.X, lowering.scale
-        self.size = min(K["batch"], len(lessons.epoch))
+        self.size = min(_BATCH, len(lessons.epoch))
         wide = input_bits > 8
         # The last column stands for the 1 that a bias multiplies.
         self._codes = np.zeros((len(X), X.shape[1] + 1), np.uint16 if wide else np.uint8)

@@ -8,9 +8,9 @@ import numpy as np
 from hwnn.network import Dense, Floats, Network
 from hwnn.training.descent import Descent
 
-K = dict(
-    group=0.15, log=0.015, sal=1.0, inp=1.0, flat=0, rate=0.03, batch=256, noise=0.1, decay=0.05
-)
+# How hard a small weight, and a whole neuron or input, is drawn toward zero for each unit of price.
+_WEIGHT_PULL, _GROUP_PULL = 0.03, 0.03
+_SMALL_WEIGHT = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,8 +45,20 @@ class Pruner:
     def worth(self, places: Floats) -> Floats:
         """How much the loss would rise without each of these weights, for its price."""
         descent = self.descent
-        rise = descent.parameters[places] ** 2 * descent.second_moment[places] ** K["sal"]
-        return rise / self._price[places]
+        rise = descent.parameters[places] ** 2 * descent.second_moment[places]
+        return rise / self._shared_prices()[places]
+
+    def _shared_prices(self) -> Floats:
+        """Each weight's price, with its share of the neurons and the input that it keeps alive."""
+        prices = self._price.copy()
+        views, masks = ([x[:, :-1] for x in self.descent.split(y)] for y in (prices, self.live))
+        views[0] += self.prices.input / masks[0].sum(axis=0).clip(1)
+        for number in range(1, len(masks)):
+            counts = masks[number - 1].sum(axis=1) + masks[number].sum(axis=0)
+            share = self.prices.neuron / counts.clip(1)
+            views[number - 1] += share[:, None]
+            views[number] += share
+        return prices
 
     def within(self, size: float) -> Floats:
         """`live`, without as many of the least worthy weights as it takes to reach `size`."""
@@ -78,22 +90,19 @@ class Pruner:
         roots = np.sqrt(descent.second_moment)
         noise = float(np.linalg.norm(descent.split(roots)[-1][:, -1]))
         sizes = np.abs(descent.parameters)
-        pulls = K["log"] * self._price / (sizes + 0.1)
-        views = [x[:, :-1] for x in descent.split(pulls)]
-        weights = [x[:, :-1] for x in descent.split(sizes)]
-        group = K["group"] * self.prices.first
-        squares = [x * x for x in weights]
-        for number in range(1, len(weights)):
-            norms = np.sqrt(squares[number - 1].sum(axis=1) + squares[number].sum(axis=0)) + 1e-6
-            views[number - 1] += weights[number - 1] * (group / norms)[:, None]
-            views[number] += weights[number] * (group / norms)
-        if self.prices.input:
-            norms = np.sqrt(squares[0].sum(axis=0)) + 1e-6
-            views[0] += weights[0] * (K["inp"] * K["log"] * self.prices.input / norms)
-        if K.get("flat"):
-            pulls *= strength * K["flat"]
-        else:
-            pulls *= (strength * noise) / roots
+        pulls = _WEIGHT_PULL * self._price / (sizes + _SMALL_WEIGHT)
+        views, weights = ([x[:, :-1] for x in descent.split(y)] for y in (pulls, sizes))
+        for number, matrix in enumerate(weights):
+            squares = np.einsum("ij,ij->j", matrix, matrix) + 1e-12
+            if number:
+                before = weights[number - 1]
+                squares += np.einsum("ij,ij->i", before, before)
+                pull = _GROUP_PULL * self.prices.neuron / np.sqrt(squares)
+                views[number - 1] += before * pull[:, None]
+                views[number] += matrix * pull
+            elif self.prices.input:
+                views[0] += matrix * (_GROUP_PULL * self.prices.input / np.sqrt(squares))
+        pulls *= (strength * noise) / roots
         np.copysign(np.maximum(sizes - pulls, 0), descent.parameters, out=descent.parameters)
 
 

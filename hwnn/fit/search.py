@@ -11,14 +11,13 @@ from dataclasses import replace
 import numpy as np
 
 from hwnn.fit.designs import Design
-from hwnn.fit.pruning import K
 from hwnn.fit.study import Study
 from hwnn.fit.targets import Target
 from hwnn.fit.trials import Candidate, Trial, checkpoint
 from hwnn.fit.workers import Workers
 from hwnn.progress import progress
 
-_BREADTHS = ((1.0,), (0.5,), (1.7,), (0.8, 0.4), ())
+_BREADTHS = ((1.0,), (0.5,), (2.0,), (0.8, 0.4), ())
 _SHARES_ON_SHOW = (1 / 2, 1 / 4, 1 / 8)
 _WIDE = 200
 """Inputs, past which a step takes so long that there are fewer long trials."""
@@ -32,9 +31,9 @@ class Search:
         self.candidates: list[Candidate] = []
         self._trials = 0
         self._min_score = targets[0].budget.min_score
-        self._long = int(np.clip(4 * len(study.data), 2400, K.get("long", 16_000)))
+        self._long = int(np.clip(3 * len(study.data), 2000, 10_000))
         self._is_wide = study.data.X.shape[1] > _WIDE
-        self._short = max(self._long // (10 if self._is_wide else 5), 800)
+        self._short = max(self._long // (8 if self._is_wide else 3), 800)
 
     def run(self) -> None:
         if self.study.problem is None:
@@ -155,7 +154,9 @@ class Search:
 
     def _find_the_best(self, trials: list[Trial]) -> None:
         if best := self._best_designs(trials):
-            chosen = [best[0], *best][: 2 if self._is_wide else K.get("finals", 6)]
+            # Runs of one design differ about as much as good designs do, so the best get several.
+            places = (0, 1) if self._is_wide else (0, 0, 0, 0, 1, 1, 2, 3)
+            chosen = [best[min(place, len(best) - 1)] for place in places]
             long = [replace(trial, steps=self._long) for trial in chosen]
             size = best[0].size or 0
             smaller = [replace(best[0], most=size * share) for share in _SHARES_ON_SHOW]

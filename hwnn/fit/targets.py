@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
+import numpy as np
+
 from hwnn import c, deploy, hdl
 from hwnn.board import Fpga, Microcontroller
 from hwnn.fit.budget import BLOCK_RAMS, CELLS, FLASH, INTERVAL, RAM, Bill, Budget, Limit
@@ -46,8 +48,10 @@ class Target(ABC):
     def options(self, chosen: Mapping[str, Any]) -> Options:
         return Options(board=self.budget.board, **chosen)
 
-    def _limits(self, fit: "deploy.Fit", *asked: Limit, elastic: str = "") -> tuple[Limit, ...]:
-        board = [Limit(x.what, x.needed, x.available, "", x.what == elastic) for x in fit.uses]
+    def _limits(
+        self, uses: Iterable["deploy.Use"], *asked: Limit, elastic: str = ""
+    ) -> tuple[Limit, ...]:
+        board = [Limit(x.what, x.needed, x.available, "", x.what == elastic) for x in uses]
         return tuple(
             replace(limit, needed=math.ceil(limit.needed * self.margins.get(limit.key, 1)))
             for limit in (*asked, *board)
@@ -86,7 +90,7 @@ class Processor(Target):
             cost={cost.unit: cost.cycles, FLASH: cost.flash, RAM: cost.ram},
             price=cost.flash if by_flash else cost.cycles,
             limits=self._limits(
-                deploy.fits(model, options),
+                deploy.fits(model, options).uses,
                 Limit(cost.unit, cost.cycles, budget.max_cycles or 0, "--max-cycles"),
                 Limit(FLASH, cost.flash, budget.max_flash or 0, "--max-flash", fast),
                 elastic=FLASH if fast else "",
@@ -94,7 +98,7 @@ class Processor(Target):
         )
 
     def prices(self, design: Design) -> Prices:
-        first, later = (2.5 + (bits + design.bits) / 8 for bits in design.precision[:2])
+        first, later = (0.45 * (bits + design.bits) - 0.6 for bits in design.precision[:2])
         return Prices(first=first, later=later, neuron=20, input=4)
 
     @property
@@ -120,11 +124,14 @@ class Core(Target):
             cost={CELLS: bare.cells, BLOCK_RAMS: bare.block_rams, INTERVAL: interval},
             price=bare.cells + _CELLS_PER_BLOCK_RAM * bare.block_rams,
             limits=self._limits(
-                deploy.fits(model, options),
+                self._uses(model, options, bare),
                 Limit(INTERVAL, interval, budget.max_cycles or 0, "--max-cycles", elastic=True),
                 Limit(CELLS, bare.cells, budget.max_luts or 0, "--max-luts"),
             ),
         )
+
+    def _uses(self, model: Model, options: Options, bare: hdl.Cost) -> Iterable["deploy.Use"]:
+        return deploy.fits(model, options).uses
 
     def _interval(self, model: Model, options: Options, bare: hdl.Cost) -> int:
         return max(hdl.cost(model, options).interval, bare.interval)
@@ -150,6 +157,15 @@ class ParallelCore(Core):
 
     def bill(self, model: Model) -> Bill:
         return self._bill(model, arch="parallel")
+
+    def _uses(self, model: Model, options: Options, bare: hdl.Cost) -> Iterable["deploy.Use"]:
+        """The whole core takes a while to work out, so a small one gets a generous guess."""
+        inputs = np.count_nonzero(model.layers[0].weights.any(axis=0))
+        ports = inputs * 2.5 * model.reading_bits + model.n_outputs * 6 * model.score_bits
+        guess = round(1.2 * bare.cells + ports + 400)
+        if model.task in ("anomaly", "recall") or guess > 0.9 * self.board.cells:
+            return super()._uses(model, options, bare)
+        return [deploy.Use(CELLS, guess, self.board.cells)]
 
     def _interval(self, model: Model, options: Options, bare: hdl.Cost) -> int:
         return super()._interval(model, options, bare) if model.task == "recall" else 1

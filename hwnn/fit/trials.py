@@ -10,7 +10,6 @@ from threadpoolctl import threadpool_limits
 from hwnn.fit.budget import Bill
 from hwnn.fit.designs import Design
 from hwnn.fit.frugal import Checkpoint, Goal, Run
-from hwnn.fit.pruning import K
 from hwnn.fit.study import Study, Verdict
 from hwnn.fit.targets import Target
 from hwnn.model import Model
@@ -19,6 +18,7 @@ from hwnn.training import backprop, trainer
 from hwnn.training.descent import random_network
 from hwnn.training.problem import Problem
 
+_RATE = 0.05
 _MOST_WEIGHTS = 110_000
 """Before pruning. It bounds the time of a step."""
 
@@ -93,7 +93,7 @@ def _frugal(study: Study, problem: Problem, trial: Trial, design: Design) -> Can
     start = trial.start or checkpoint(_first_network(problem, design, weights, rng))
     run = Run(problem, study.lessons[design.lessons], design.precision, goal, start, rng)
     # Adam moves every weight alike, so a neuron with more inputs needs a lower rate.
-    rate = K["rate"] * min(64 / len(start.inputs), 1) ** 0.5
+    rate = _RATE * min(64 / len(start.inputs), 1) ** 0.5
     model = run.train(trial.steps, rate if study.settings.start is None else rate / 3)
     return Candidate(
         trial=trial,
