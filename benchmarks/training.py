@@ -9,6 +9,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -96,7 +97,13 @@ def others(data: Path) -> None:
 
 
 def fashion(data: Path) -> None:
-    print_table(COMPARED, [compared("Fashion-MNIST", [fashion_mnist()])])
+    def row(name: str, **options: Any) -> list[Any]:
+        score, wall, cpu = trial(partial(hwnn.train, **options), split, 0)
+        return [name, f"{score:.2%}", f"{wall:.1f}", f"{cpu:.1f}"]
+
+    split = fashion_mnist()
+    rows = [row("Default options"), row("`--hidden 128`", hidden=128)]
+    print_table(["Fashion-MNIST", "Accuracy", "Wall, s", "CPU, s"], rows)
 
 
 def perceptron(data: Path) -> None:

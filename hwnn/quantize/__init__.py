@@ -1,8 +1,8 @@
 """The only lowering from a float network to the integer model."""
 
 from hwnn.quantize.grids import Grid, Scale, Widths, balanced_bits
-from hwnn.quantize.inputs import Ranges, choose_inputs, sample_rows
-from hwnn.quantize.lowering import Lowering, lower
+from hwnn.quantize.inputs import Ranges, sample_rows
+from hwnn.quantize.lowering import Lowering
 
 __all__ = [
     "Grid",
@@ -11,7 +11,5 @@ __all__ = [
     "Scale",
     "Widths",
     "balanced_bits",
-    "choose_inputs",
-    "lower",
     "sample_rows",
 ]

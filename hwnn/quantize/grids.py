@@ -22,6 +22,8 @@ class Widths:
     activation_bits: int = 8
     short_sums: Collection[int] = ()
     """The layers, counted from 0, whose sums must stay within 16 bits."""
+    output_bits: int | None = None
+    """Of a last sigmoid or tanh layer, if not `activation_bits`."""
 
     def __post_init__(self) -> None:
         whole_number("--bits", self.bits, 1, 16)

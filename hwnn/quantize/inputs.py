@@ -133,13 +133,6 @@ class Ranges:
         return _without_idle_bits(chosen, readings)
 
 
-def choose_inputs(
-    X: Floats, names: Sequence[str], *, bits: int = 8, ranges: str = "robust"
-) -> tuple[Input, ...]:
-    """An encoding of at most `bits` for each named channel of `X`."""
-    return Ranges.of(X, names, ranges).inputs(bits)
-
-
 def fences(ordered: Floats, *, robust: bool) -> tuple[float, float]:
     """The readings outside these two values are glitches or, if `robust`, far out in a tail."""
     # A failing sensor gives one value, and may give it too often to pass for a rare outlier.

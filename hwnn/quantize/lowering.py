@@ -18,19 +18,6 @@ from hwnn.quantize.rounding import Rounder
 _CALIBRATION_ROWS = 4096
 
 
-def lower(
-    network: Network,
-    X: Floats,
-    inputs: Sequence[Input],
-    *,
-    bits: int = 8,
-    activation_bits: int = 8,
-    **fields: Any,
-) -> Model:
-    """The integer model nearest to `network` on rows like `X`. `fields` go to `Model`."""
-    return Lowering(X, inputs, **fields).lower(network, Widths(bits, activation_bits))[0]
-
-
 class Lowering:
     """Lowers networks over one encoding of the inputs. `fields` go to `Model`.
 
@@ -91,7 +78,9 @@ class Lowering:
         task, last = self._fields["task"], number + 1 == len(network.layers)
         shared = last and task in ("classify", "cluster")
         sums, bits, output_bits = dense.sums(codes), widths.bits, widths.activation_bits
-        if not last:
+        if last:
+            output_bits = widths.output_bits or output_bits
+        else:
             output_bits = min(output_bits, grids.balanced_bits(len(dense.bias), bits, 32))
         raw = last and task != "anomaly" and dense.activation == "linear"
         origin = sums.mean(axis=0) * (raw and not shared)

@@ -35,8 +35,7 @@ class Descent:
             matrix[:, -1] = 0
         self.free: Floats | None = None
         """If set, 1 for each parameter that may move and 0 for each that is frozen."""
-        self.grids: Sequence[Grid] | None = None
-        """If set, the forward pass rounds and clamps hidden activations as these do."""
+        self.grids = None
         self.steps = 0
         self._gradient, self._momentum, self._squares, self._scratch = (
             np.zeros_like(self.parameters) for _ in range(4)
@@ -45,6 +44,16 @@ class Descent:
         self._effective, self._forward_matrices = self.parameters, self.matrices
         self._weight_steps: Floats | None = None
         self._buffers: list[Floats] = []
+
+    @property
+    def grids(self) -> Sequence[Grid] | None:
+        """If set, the forward pass rounds and clamps hidden activations as these do."""
+        return self._grids
+
+    @grids.setter
+    def grids(self, grids: Sequence[Grid] | None) -> None:
+        self._grids = grids
+        self._levels = [_Levels(grid) for grid in (grids or ())[:-1]]
 
     def split(self, flat: Floats) -> list[Floats]:
         shapes = [(neurons, inputs + 1) for inputs, neurons in pairwise(self.shape)]
@@ -127,7 +136,9 @@ class Descent:
         name = self.activations[number]
         slopes: Floats | float = 1.0
         if name == "relu":
-            slopes = sums > 0
+            if self._levels:
+                return self._levels[number].round(sums)  # whose clamp at zero is the ReLU
+            slopes = (sums > 0).astype(np.float32)
             sums *= slopes
         elif name in ("step", "sign"):
             slopes = 1 / (1 + 4 * sums * sums)  # a step has no slope, so borrow a smooth one's
@@ -136,9 +147,7 @@ class Descent:
         elif name != "linear":
             sums[:] = activate(name, sums)
             slopes = 1 - sums * sums if name == "tanh" else sums - sums * sums
-        if self.grids is not None:
-            slopes = slopes * _round_activations(sums, self.grids[number])
-        return slopes
+        return slopes * self._levels[number].round(sums) if self._levels else slopes
 
     def _update(self, rate: float) -> None:
         gradient, momentum, squares, change = (
@@ -167,18 +176,28 @@ class Descent:
         self.parameters -= change
 
 
-def _round_activations(values: Floats, grid: Grid) -> Floats:
-    """Round in place, and return which values were not clamped."""
-    step, zero = (x[:, None].astype(np.float32) for x in (grid.gives.step, grid.gives.zero))
-    top = grid.top if grid.table is None else int(grid.table[-1])
-    values -= zero
-    values /= step
-    np.rint(values, out=values)
-    levels = values.clip(0, top)
-    inside = levels == values
-    np.multiply(levels, step, out=values)
-    values += zero
-    return inside
+class _Levels:
+    """The values that a hidden layer's integers can stand for."""
+
+    def __init__(self, grid: Grid) -> None:
+        self._step, zero = (
+            x[:, None].astype(np.float32) for x in (grid.gives.step, grid.gives.zero)
+        )
+        self._per_step, self._zero = 1 / self._step, zero if zero.any() else None
+        self._top = np.float32(grid.top if grid.table is None else grid.table[-1])
+
+    def round(self, values: Floats) -> Floats:
+        """Round in place, and return 1 for each value that was not clamped."""
+        if self._zero is not None:
+            values -= self._zero
+        scaled = values * self._per_step
+        scaled.clip(np.float32(0), self._top, out=values)
+        inside = (values == scaled).astype(np.float32)
+        np.rint(values, out=values)
+        values *= self._step
+        if self._zero is not None:
+            values += self._zero
+        return inside
 
 
 def falling(rate: float, steps: int) -> list[float]:

@@ -33,7 +33,9 @@ class CrossEntropy:
     classes: int
 
     def wanted(self, targets: Floats) -> Floats:
-        return (targets[:, None] == np.arange(self.classes)).astype(np.float32)
+        wanted = np.zeros((self.classes, len(targets)), np.float32)
+        wanted[targets, np.arange(len(targets))] = 1
+        return wanted.T  # so that a batch's part lies in memory as its sums do
 
     def to_gradient(self, sums: Floats, wanted: Floats) -> None:
         _softmax(sums)

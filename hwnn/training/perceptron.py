@@ -9,8 +9,8 @@ from hwnn.data import Dataset
 from hwnn.errors import InputError
 from hwnn.network import Dense, Floats, Network
 from hwnn.progress import progress
-from hwnn.quantize import Ranges, sample_rows
-from hwnn.training import scoring
+from hwnn.quantize import Ranges, Widths, sample_rows
+from hwnn.training import scoring, splits
 from hwnn.training.problem import class_indices
 from hwnn.training.result import Trained
 from hwnn.training.settings import Settings
@@ -52,6 +52,10 @@ def learn(data: Dataset, settings: Settings, rng: np.random.Generator) -> Traine
         return int(np.sum(scoring.answers(lowered.model, data.X) != classes))
 
     best, wider = sizing.lower(network, sizing.widths), sizing.wider(network)
+    if not errors and settings.bits is None and splits.is_table(data):
+        # No unseen row needs a margin, so a gate gets the small weights that a person would pick.
+        narrow = (sizing.lower(network, Widths(bits)) for bits in range(2, 8))
+        best = next((lowered for lowered in narrow if not mistakes(lowered)), best)
     allowed = errors + len(data) // 200 if errors else 0
     while mistakes(best) > allowed and (candidate := next(wider, None)):
         best = min(best, candidate, key=mistakes)
@@ -66,7 +70,9 @@ def _balanced(codes: Floats) -> tuple[Floats, Floats, Floats]:
     last column for the bias. On raw codes the rule would converge far more slowly.
     """
     tops = np.maximum(codes.max(axis=0), 1).astype(np.float64)
-    gains = np.maximum(np.rint(32 / np.maximum(sample_rows(codes, 4096).std(axis=0), tops / 6)), 1)
+    # Bits all count alike, or a photocell that only noise ever lights would count most.
+    spreads = np.maximum(sample_rows(codes, 4096).std(axis=0), np.maximum(tops / 6, 0.5))
+    gains = np.maximum(np.rint(32 / spreads), 1)
     centres = np.rint(codes.mean(axis=0, dtype=np.float64) * gains)
     rows = np.empty((len(codes), codes.shape[1] + 1), np.float32)
     np.multiply(codes, gains, out=rows[:, :-1], casting="same_kind")

@@ -68,7 +68,8 @@ class Sizing:
     def widths(self) -> Widths:
         """8 bits, or those that were given. Very short weights gain nothing from long inputs."""
         bits = self.settings.bits or 8
-        return Widths(bits, self.settings.activation_bits or (6 if bits <= 4 else 8))
+        given = self.settings.activation_bits
+        return Widths(bits, given or (6 if bits <= 4 else 8), output_bits=given or 8)
 
     def cheaper(self, network: Network) -> Iterator[Lowered]:
         """With sums of 16 bits, which an 8-bit processor adds fastest: everywhere, then in part."""
@@ -83,7 +84,9 @@ class Sizing:
         for short in choices:
             activation_bits = self.settings.activation_bits or (narrow if short[-1] else 8)
             if activation_bits <= 8:
-                yield self.lower(network, Widths(bits, activation_bits, short))
+                yield self.lower(
+                    network, Widths(bits, activation_bits, short, self.widths.output_bits)
+                )
 
     def coarser(self, network: Network) -> Iterator[Lowered]:
         """With fewer input bits. Beside a switch, a long code leaves its weights few levels."""

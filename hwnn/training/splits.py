@@ -48,7 +48,10 @@ def is_table(data: Dataset) -> bool:
     if not (complete or (data.y is not None and data.y.ndim == 2 and rows <= 1024)):
         return False
     high = np.equal(data.X, data.X.max(axis=0))
-    if not (high | np.equal(data.X, data.X.min(axis=0))).all() or len(np.unique(high, axis=0)) < rows:
+    if (
+        not (high | np.equal(data.X, data.X.min(axis=0))).all()
+        or len(np.unique(high, axis=0)) < rows
+    ):
         return False
     y = np.asarray(data.y)
     return complete or (len(np.unique(y)) <= 2 and len(np.unique(y, axis=0)) >= 0.9 * rows)
