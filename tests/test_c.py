@@ -168,6 +168,14 @@ def test_push_answers_for_every_window_of_a_stream(tmp_path):
     assert [*map(int, printed.split())] == [-1, -1, -1, *answers]
 
 
+@pytest.mark.parametrize(("channels", "window"), [(7, 2340), (4, 3), (1, 5)])
+def test_each_place_in_a_window_is_encoded_as_its_channel(channels, window):
+    inputs = [Input(f"x{n}", 3 * n, 40 + n) for n in range(channels)]
+    layer = Layer(np.ones((1, channels * window), int), [0])
+    model = Model(task="regress", inputs=inputs, window=window, layers=[layer])
+    assert_exact(Host(["-O0"]), model, rows=3)
+
+
 # Learning
 
 

@@ -33,6 +33,16 @@ def float_literal(value: float) -> str:
     return f"{np.format_float_scientific(np.float32(value), trim='0')}f"
 
 
+def remainder(name: str, divisor: int, count: int) -> str:
+    """`name % divisor` for an int under `count`, without the division that small chips lack."""
+    if divisor & (divisor - 1) == 0:
+        return f"{name} & {divisor - 1}"
+    values, places = np.arange(count), 16
+    while ((values * (factor := 2**places // divisor + 1) >> places) != values // divisor).any():
+        places += 1
+    return f"{name} - {divisor} * (int)((uint32_t)(uint16_t){name} * {factor}u >> {places})"
+
+
 def initialiser(values: Any) -> str:
     """The lines between an array's braces. Each row of a matrix starts a new line."""
     rows = [list(map(literal, row)) for row in np.atleast_2d(values).tolist()]
