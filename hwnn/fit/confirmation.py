@@ -9,6 +9,7 @@ from hwnn.board import Board, Fpga
 from hwnn.c.plan import Plan
 from hwnn.deploy import synthesis
 from hwnn.engines import avr
+from hwnn.engines.cortex import Cortex
 from hwnn.engines.probes import probe_readings
 from hwnn.files import write_file
 from hwnn.fit.budget import BLOCK_RAMS, CELLS, FLASH, RAM, Bill
@@ -68,13 +69,7 @@ def _simulated(model: Model, options: Options, estimate: Bill) -> tuple[dict[str
     job = engines.Job(model=model, options=options, readings=probe_readings(model, _TIMED_ROWS))
     chip = getattr(options.board, "chip", "")
     engine = engines.get("uno" if chip in avr.CHIPS else chip)
-    with TemporaryDirectory(prefix="hwnn-") as folder:
-        write_file(Path(folder, f"{options.name}.h"), c.header(model, options))
-        if chip in avr.CHIPS:
-            flash, counts = _avr_flash(model, options, chip, Path(folder)), engine.run(job).cycles
-        else:
-            timed = engine.measure(job, Path(folder))  # type: ignore[attr-defined]
-            flash, counts = timed.flash, timed.instructions
+    flash, counts = compiled_flash(job), engine.run(job).cycles
     assert counts is not None
     found = {FLASH: flash}
     # No few rows are sure to take the longest path, so they can only raise the stated bound.
@@ -82,6 +77,18 @@ def _simulated(model: Model, options: Options, estimate: Bill) -> tuple[dict[str
         found[engine.unit] = max(estimate.cost[engine.unit], int(counts.max()))
     simulator = "simavr" if chip in avr.CHIPS else "Unicorn"
     return found, f"compiled; the slowest row in {simulator} took {counts.max():,} {engine.unit}"
+
+
+def compiled_flash(job: engines.Job) -> int:
+    """The bytes that the compiler gives the call whose cost hwnn states."""
+    model, options, chip = job.model, job.options, getattr(job.options.board, "chip", "")
+    with TemporaryDirectory(prefix="hwnn-") as folder:
+        write_file(Path(folder, f"{options.name}.h"), c.header(model, options))
+        if chip in avr.CHIPS:
+            return _avr_flash(model, options, chip, Path(folder))
+        engine = engines.get(chip)
+        assert isinstance(engine, Cortex)
+        return engine.measure(replace(job, readings=job.readings[:1]), Path(folder)).flash
 
 
 def _avr_flash(model: Model, options: Options, chip: str, folder: Path) -> int:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from hwnn.data import Dataset
-from hwnn.errors import DoesNotFit, InputError, warn
+from hwnn.errors import DoesNotFit, warn
 from hwnn.fit import confirmation
-from hwnn.fit.budget import BLOCK_RAMS, INTERVAL, RAM, Bill, Budget
+from hwnn.fit.budget import RAM, Bill, Budget
 from hwnn.fit.search import Search, best_first
 from hwnn.fit.study import Study
 from hwnn.fit.targets import Target, targets_for

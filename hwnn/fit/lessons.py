@@ -125,7 +125,7 @@ class Feed:
     def _generate(self) -> Iterator[tuple[Floats, Floats]]:
         lessons, rng, size, width = self._lessons, self._rng, self.size, len(self._gain)
         count = size * int(np.clip(_CHUNK_READINGS // (size * width), 1, 10))
-        # Whole blocks multiply far faster than short rows, and drawing noise afresh is slower still.
+        # Whole blocks multiply faster than short rows, and fresh noise would be slower still.
         gains = np.tile(self._gain, (count, 1))
         offsets = rng.standard_normal((count + 1024, width), np.float32)
         offsets *= lessons.noise * self._gain * sample_rows(self._codes, 1024).std(axis=0)

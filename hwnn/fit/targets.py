@@ -84,14 +84,15 @@ class Processor(Target):
         budget, chosen = self.budget, {"optimize": optimize}
         options, fast = self.options(chosen), optimize == "speed"
         cost = c.cost(model, options)
+        cycles = cost.cycles + cost.float_cycles
         by_flash = budget.max_flash and not budget.max_cycles
         return Bill(
             options=chosen,
-            cost={cost.unit: cost.cycles, FLASH: cost.flash, RAM: cost.ram},
-            price=cost.flash if by_flash else cost.cycles,
+            cost={cost.unit: cycles, FLASH: cost.flash, RAM: cost.ram},
+            price=cost.flash if by_flash else cycles,
             limits=self._limits(
                 deploy.fits(model, options).uses,
-                Limit(cost.unit, cost.cycles, budget.max_cycles or 0, "--max-cycles"),
+                Limit(cost.unit, cycles, budget.max_cycles or 0, "--max-cycles"),
                 Limit(FLASH, cost.flash, budget.max_flash or 0, "--max-flash", fast),
                 elastic=FLASH if fast else "",
             ),
@@ -143,6 +144,7 @@ class ParallelCore(Core):
         Precision(3, 4, 6, True),
         Precision(5, 4, 6, True),
         Precision(4, 3, 6, True),
+        Precision(5, 3, 6, True),
         Precision(2, 3, 6, True),
         Precision(7, 5, 6, True),
     )
@@ -163,7 +165,7 @@ class ParallelCore(Core):
         inputs = np.count_nonzero(model.layers[0].weights.any(axis=0))
         ports = inputs * 2.5 * model.reading_bits + model.n_outputs * 6 * model.score_bits
         guess = round(1.2 * bare.cells + ports + 400)
-        if model.task in ("anomaly", "recall") or guess > 0.9 * self.board.cells:
+        if model.task in ("anomaly", "recall") or guess > 0.7 * self.board.cells:
             return super()._uses(model, options, bare)
         return [deploy.Use(CELLS, guess, self.board.cells)]
 
@@ -191,12 +193,14 @@ class SerialCore(Core):
     fine_precisions = Processor.fine_precisions
 
     def bill(self, model: Model) -> Bill:
-        return _first_to_fit(self._bills(model))
+        if self.budget.max_cycles is None:
+            return self._bill(model, arch="serial")
+        return _first_to_fit(self._bills(model, self.budget.max_cycles))
 
-    def _bills(self, model: Model) -> Iterator[Bill]:
+    def _bills(self, model: Model, cycles: int) -> Iterator[Bill]:
         """With ever more lanes, for as long as only the cycles are too many."""
         weights = sum(layer.nonzero_weights for layer in model.layers)
-        least = weights / (self.budget.max_cycles or math.inf)
+        least = weights / cycles
         # One count too few shows how far a model is from doing without the next lane.
         for lanes in _LANES[max(sum(lanes < least for lanes in _LANES) - 1, 0) :]:
             yield (bill := self._bill(model, arch="serial", lanes=lanes))
