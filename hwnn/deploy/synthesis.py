@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from hwnn import tools
-from hwnn.errors import DoesNotFit, InputError, one_of
+from hwnn.errors import DoesNotFit, InputError, ToolError, one_of
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Family:
     """What the tools call a logic cell, a block RAM and a DSP block."""
     block_rams: tuple[str, ...]
     dsps: tuple[str, ...]
+    pins: str = ""
+    """Where nextpnr will not choose pins by itself, those of the two-pin harness."""
 
 
 FAMILIES = {
@@ -45,6 +47,7 @@ FAMILIES = {
         ("LUT4",),
         ("BSRAM",),
         ("MULT18X18",),
+        'IO_LOC "clk" 52;\nIO_LOC "feed" 18;\n',
     ),
     "xilinx7": Family(
         "synth_xilinx -flatten -noiopad",
@@ -54,6 +57,9 @@ FAMILIES = {
         ("DSP48E1",),
     ),
 }
+
+NO_ROOM = re.compile(r"(?i)unable to (place|find (a )?legal placement)|failed to route")
+"""What nextpnr says of a design that has few enough cells, and still does not fit."""
 
 # The mapping step of ABC9's script alone. The steps before it can take hours on a dense network.
 _QUICK_MAPPING = "&if -W 250 -v\n"
@@ -113,12 +119,14 @@ def synthesise(
             "read_verilog core.v",
             f"{chip.synth} -top {top}" + " -dsp" * (infer_dsps and family == "ice40"),
             "write_json core.json",
+            *[f"delete -port {top}/x:*", "write_json portless.json"] * bool(chip.pins),
         )
         if not chip.devices:
             cells = flow.module(top)["cells"].values()
             return usage_of(Counter(cell["type"] for cell in cells), family)
         device = one_of("the device", device or next(iter(chip.devices)), chip.devices)
-        usage = replace(flow.nextpnr(device, "core.json", "--pack-only"), clock_hz=None)
+        netlist = "portless.json" if chip.pins else "core.json"
+        usage = replace(flow.nextpnr(device, netlist, "--pack-only"), clock_hz=None)
         return replace(usage, clock_hz=flow.clock_rate(top, device)) if place else usage
 
 
@@ -163,7 +171,9 @@ class _Flow:
         netlist = json.loads((self.folder / "harness.json").read_bytes())
         netlist["modules"]["measured"] = {**core, "attributes": {}}
         self.write("harness.json", json.dumps(netlist))
-        self.nextpnr(device, "harness.json", "--pack-only")
+        self.write("pins.cst", FAMILIES[self.family].pins)
+        pins = ["--vopt", "cst=pins.cst"] * bool(FAMILIES[self.family].pins)
+        self.nextpnr(device, "harness.json", *pins, "--pack-only")
         report = json.loads((self.folder / "report.json").read_bytes())
         for name, count in report["utilization"].items():
             if count["used"] > count["available"]:
@@ -171,7 +181,18 @@ class _Flow:
                     f"placing {top} takes {count['used']:,} {name} and the {device} has "
                     f"{count['available']:,}; choose a larger device or a smaller model"
                 )
-        return self.nextpnr(device, "harness.json", "--timing-allow-fail", "--seed", "1").clock_hz
+        try:
+            routed = self.nextpnr(
+                device, "harness.json", *pins, "--timing-allow-fail", "--seed", "1"
+            )
+        except ToolError as error:
+            if not NO_ROOM.search(str(error)):
+                raise
+            raise DoesNotFit(
+                f"{top} fills the {device} too tightly to be placed; "
+                "choose a larger device or a smaller model"
+            ) from None
+        return routed.clock_hz
 
     def _run(self, tool: str, *arguments: str) -> None:
         tools.run([tools.require(tool), *arguments], cwd=self.folder, timeout=self.timeout)
