@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
-from amaranth.hdl import ClockDomain, Module, Value
+from amaranth.hdl import Cat, ClockDomain, Module, Signal, Value
 from amaranth.lib import wiring
 from amaranth.sim import Simulator, SimulatorContext
 
@@ -15,6 +15,9 @@ from hwnn.engines.hardware import HardwareEngine, Stimulus, Trace
 from hwnn.errors import VerificationError
 from hwnn.hdl import ports
 from hwnn.hdl.emission import pins
+
+# While no beat can move, the bench sleeps for up to this many bits' worth of cycles.
+_NAP_BITS = 10
 
 
 class Amaranth(HardwareEngine):
@@ -61,18 +64,37 @@ class _Bench:
             self.core = streams = wiring.Signature(ports.streams(model, options)).create()
             m.d.comb += [core.x.eq(streams.i.payload), streams.o.payload.eq(core.y)]
             m.d.comb += [streams.o.valid.eq(streams.i.valid), streams.i.ready.eq(streams.o.ready)]
+        self._cycle = Signal(64, name="cycle", reset_less=True)
+        m.d.sync += self._cycle.eq(self._cycle + 1)
+        self._wakes = Signal(name="wakes_bench")
+        i, o, polls = self.core.i, self.core.o, self._cycle[:_NAP_BITS].all()
+        m.d.comb += self._wakes.eq((i.valid & i.ready) | o.valid | polls)
 
     async def run(self, ctx: SimulatorContext) -> None:
         stimulus = self._stimulus
         beats = [int.from_bytes(beat.tobytes(), "little") for beat in stimulus.beats()]
+        for place, value in np.ndenumerate(stimulus.restored):
+            await self._access(ctx, *place, written=int(value))
         if stimulus.reset_after and beats:
             await self._interrupt(ctx, beats)
         await self._stream(ctx, beats)
-        for neuron, index in np.ndindex(stimulus.learnt_shape):
-            port = self.core.weights
-            for signal, value in ((port.neuron, neuron), (port.index, index), (port.valid, 1)):
-                ctx.set(signal, value)
-            self.learnt += await ctx.tick().sample(port.read_data).until(port.ready)
+        self.learnt = [await self._access(ctx, *x) for x in np.ndindex(stimulus.learnt_shape)]
+
+    async def _access(
+        self, ctx: SimulatorContext, neuron: int, index: int, written: int | None = None
+    ) -> int:
+        port = self.core.weights
+        request = Cat(port.valid, port.write)
+        for signal, value in ((port.neuron, neuron), (port.index, index)):
+            ctx.set(signal, value)
+        ctx.set(port.write_data, written or 0)
+        ctx.set(request, 0b01 if written is None else 0b11)
+        for _ in range(self._stimulus.patience):
+            *_, ready, value = await ctx.tick().sample(port.ready, port.read_data)
+            if ready:
+                ctx.set(request, 0)
+                return value
+        raise VerificationError("in amaranth, the port for weights gave no answer")
 
     async def _interrupt(self, ctx: SimulatorContext, beats: list[int]) -> None:
         i, sent = self.core.i, 0
@@ -88,29 +110,29 @@ class _Bench:
 
     async def _stream(self, ctx: SimulatorContext, beats: list[int]) -> None:
         stimulus, i, o = self._stimulus, self.core.i, self.core.o
-        rows, beats_per_row, patience = stimulus.rows, stimulus.beats_per_row, stimulus.patience
-        cycle = moved = sent = 0
-        offers = accepts = False
-        tick = ctx.tick().sample(i.ready, o.valid, Value.cast(o.payload))
-        while len(self.results) < rows:
+        moved, sent = ctx.get(self._cycle), 0
+        offers = offered = accepts = False
+        tick = ctx.tick().sample(self._cycle, i.ready, o.valid, Value.cast(o.payload))
+        while len(self.results) < stimulus.rows:
             if not offers and sent < len(beats) and self._goes():
                 offers = True
                 ctx.set(Value.cast(i.payload), beats[sent])
-            if offers != ctx.get(i.valid):
-                ctx.set(i.valid, offers)
+            if offers != offered:
+                ctx.set(i.valid, offered := offers)
             if accepts != self._goes():
                 ctx.set(o.ready, accepts := not accepts)
-            *_, ready, valid, payload = await tick
-            cycle += 1
+            if (offers or sent == len(beats)) and not ctx.get(self._wakes):
+                await ctx.posedge(self._wakes)
+            *_, cycle, ready, valid, payload = await tick
             if offers and ready:
                 offers, sent, moved = False, sent + 1, cycle
-                if sent % beats_per_row == 0:
+                if sent % stimulus.beats_per_row == 0:
                     self.loaded.append(cycle)
             if accepts and valid:
                 moved = cycle
                 self.given.append(cycle)
                 self.results.append(payload)
-            if cycle - moved > patience:
+            if cycle - moved > stimulus.patience:
                 raise VerificationError(f"in amaranth, the core stopped after {sent:,} beats")
         ctx.set(i.valid, 0)
 

@@ -24,6 +24,7 @@ class Stimulus:
     job: Job
     stalls: int
     reset_after: int
+    restored: Ints
 
     @property
     def rows(self) -> int:
@@ -47,7 +48,7 @@ class Stimulus:
         last = self.job.model.layers[-1]
         return (0 if self.job.classes is None else last.neurons), last.inputs + 1
 
-    @property
+    @cached_property
     def patience(self) -> int:
         """More cycles than a working core can pass without moving a beat."""
         model, options = self.job.model, self.job.options
@@ -97,7 +98,8 @@ class HardwareEngine(Engine):
     """A simulator of cores, whose test bench can also make their life hard.
 
     `stalls` is the percentage of cycles in which each stream is held up. With `reset_after`, the
-    core first takes the rows for that many cycles, learning nothing, and is then reset.
+    core first takes the rows for that many cycles, learning nothing, and is then reset. A learning
+    core is first given the weights `restored`, laid out as `Result.learnt` is.
     """
 
     language = "verilog"
@@ -106,8 +108,11 @@ class HardwareEngine(Engine):
     seconds_per_cell: dict[str, float]
     """Roughly what each logic cell of either architecture adds to that."""
 
-    def __init__(self, *, stalls: int = 0, reset_after: int = 0) -> None:
+    def __init__(
+        self, *, stalls: int = 0, reset_after: int = 0, restored: Ints | None = None
+    ) -> None:
         self.stalls, self.reset_after = stalls, reset_after
+        self.restored = np.zeros((0, 0), np.int64) if restored is None else restored
 
     def rows_per_second(self, model: Model, options: Options) -> float:
         if options.arch == "serial":
@@ -124,7 +129,7 @@ class HardwareEngine(Engine):
         return 1 / (cycles * (self.seconds_per_cycle + cells * self.seconds_per_cell[options.arch]))
 
     def run(self, job: Job) -> Result:
-        stimulus = Stimulus(job, self.stalls, self.reset_after)
+        stimulus = self._stimulus(job)
         trace = self.simulate(stimulus)
         begun = trace.loaded
         if job.options.arch == "serial":
@@ -135,6 +140,12 @@ class HardwareEngine(Engine):
             cycles=None if job.options.bus or self.stalls else trace.given - begun,
             learnt=None if job.classes is None else trace.learnt.reshape(stimulus.learnt_shape),
         )
+
+    def trace(self, job: Job) -> Trace:
+        return self.simulate(self._stimulus(job))
+
+    def _stimulus(self, job: Job) -> Stimulus:
+        return Stimulus(job, self.stalls, self.reset_after, self.restored)
 
     @abstractmethod
     def simulate(self, stimulus: Stimulus) -> Trace:

@@ -30,6 +30,7 @@ class VerilogEngine(HardwareEngine):
             "stalls": stimulus.stalls,
             "reset_after": stimulus.reset_after,
             "patience": stimulus.patience,
+            "to_write": stimulus.restored.size,
             "to_read": neurons * values,
         }
         expected_seconds = stimulus.rows / self.rows_per_second(job.model, job.options)
@@ -37,6 +38,7 @@ class VerilogEngine(HardwareEngine):
             folder = Path(scratch)
             command = self.build(source(stimulus), folder, vcd=bool(job.vcd))
             (folder / "beats.bin").write_bytes(stimulus.beats()[:, ::-1].tobytes())
+            (folder / "restored.bin").write_bytes(stimulus.restored.astype(">i4").tobytes())
             command += [f"+{name}={value}" for name, value in arguments.items()]
             tools.run(command, cwd=folder, timeout=600 + 50 * expected_seconds)
             if job.vcd:
@@ -83,6 +85,7 @@ def source(stimulus: Stimulus) -> str:
         result_words=_result_words(stimulus),
         neuron_bits=len(port.neuron),
         index_bits=len(port.index),
+        last_neuron=model.n_outputs - 1,
         last_index=model.layers[-1].inputs,
     )
     return bench + master + hdl.verilog(model, options)

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from hwnn.hdl.collector import collector_paused
 from hwnn.hdl.costs import Cost
 from hwnn.model import Model
 from hwnn.options import Options
@@ -37,6 +38,7 @@ def core(model: Model, options: Options | None = None) -> "wiring.Component":
     return __getattr__(_BUSES[options.bus])(model, options, plain) if options.bus else plain
 
 
+@collector_paused()
 def verilog(model: Model, options: Options | None = None) -> str:
     """One Verilog-2005 file, whose top module is `options.name`."""
     from hwnn.hdl.emission import module

@@ -6,8 +6,11 @@ from amaranth.hdl import Shape
 from amaranth.lib import data, wiring
 
 import hwnn
+from hwnn.board import Fpga
 from hwnn.hdl import ports
 from hwnn.hdl.costs import Cost
+from hwnn.hdl.serial.datapath import Datapath
+from hwnn.hdl.serial.learning import correction_cycles
 from hwnn.model import Learner, Model
 from hwnn.options import Options
 from hwnn.text import render
@@ -39,6 +42,9 @@ def heading(model: Model, options: Options, top: wiring.Component, cost: Cost) -
         bus=top.describe() if options.bus else (),
         beat=_fields("reading", ports.input_layout(model, options)),
         result=_fields("", ports.output_layout(model, options)),
+        lanes=Datapath(model, options).lanes if options.arch == "serial" else None,
+        family=options.board.family if isinstance(options.board, Fpga) else "ice40",
+        correction_cycles=correction_cycles(model),
         learner=Learner(model) if options.learn else None,
     )
 

@@ -46,7 +46,7 @@ class Put:
 
     @property
     def high(self) -> int:
-        return self.low + len(self.value)
+        return self.low + width_of(self.value)
 
 
 @dataclass(eq=False)
@@ -64,6 +64,8 @@ class Section:
     """One submodule."""
 
     path: tuple[str, ...]
+    comment: str
+    """The attribute `comment` of its `Module`, if there is one."""
     combinational: Statements
     clocked: Statements
     parts: list[tuple[str, Any]] = field(default_factory=list)
@@ -92,7 +94,8 @@ class Design:
         if others := fragment.statements.keys() - {"comb", "sync"}:
             raise NotImplementedError(f"no Verilog for a second clock domain, {min(others)}")
         comb, sync = (_lower(fragment.statements.get(name, ())) for name in ("comb", "sync"))
-        section = Section(path, comb, sync)
+        comment = "".join(getattr(origin, "comment", "") for origin in fragment.origins or ())
+        section = Section(path, comment, comb, sync)
         for inner, name, _ in fragment.subfragments:
             if isinstance(inner, Instance | MemoryInstance):
                 section.parts.append((name or "part", inner))
@@ -133,15 +136,22 @@ def guarded_puts(
             yield from guarded_puts(body, inner)
 
 
+def width_of(value: Value) -> int:
+    """As `len`, which is slow enough to matter in a large design."""
+    if isinstance(value, Slice):
+        return value.stop - value.start
+    return sum(map(width_of, value.parts)) if isinstance(value, Concat) else len(value)
+
+
 def initial(signal: Signal, low: int, high: int) -> Const:
     return Const(signal.init >> low & (2 ** (high - low) - 1), high - low)
 
 
 def resized(value: Value, width: int) -> Value:
     """The bits that assigning `value` would give, unsigned."""
-    spare = width - len(value)
+    spare = width - width_of(value)
     if spare <= 0:
-        return value[:width]
+        return value if isinstance(value, Slice | Concat) and not spare else value[:width]
     return Cat(value, value[-1].replicate(spare) if value.shape().signed else Const(0, spare))
 
 
@@ -182,7 +192,7 @@ def _lower(statements: Iterable[Any]) -> Statements:
 
 
 def _assign(target: Value, low: int, value: Value) -> Iterator[Put]:
-    if not (width := len(value)):
+    if not (width := width_of(value)):
         return
     if isinstance(target, Signal):
         yield Put(target, low, value)

@@ -8,7 +8,7 @@ from amaranth.hdl import Const, Shape, Signal, Value
 from amaranth.hdl._ast import Concat, Operator, Part, Slice, SwitchValue
 
 from hwnn.hdl.emission import syntax
-from hwnn.hdl.emission.design import matches, resized
+from hwnn.hdl.emission.design import matches, resized, width_of
 from hwnn.hdl.emission.syntax import Bits, Code, Formula, Number, binary, cast, joined, unary
 
 _BITWISE = ("~", "&", "|", "^")
@@ -68,14 +68,14 @@ class Expressions:
 
     def code(self, value: Value, low: int = 0, high: int | None = None) -> Code:
         """Bits `low` to `high` of `value`, which is extended as far as need be."""
-        high = max(len(value), 1) if high is None else high
+        high = max(width_of(value), 1) if high is None else high
         return joined(self._extended(value, low, high))
 
     def flag(self, value: Value) -> Code:
         return self.code(value) if len(value) <= 1 else unary("|", self.code(value))
 
     def _extended(self, value: Value, low: int, high: int) -> list[Code]:
-        shape = value.shape()
+        shape = Shape(width_of(value)) if isinstance(value, Slice | Concat) else value.shape()
         if high <= shape.width or isinstance(value, Const):
             return self._parts(value, low, high)
         spare = high - max(low, shape.width)
@@ -99,7 +99,7 @@ class Expressions:
         if isinstance(value, Concat):
             parts = []
             for part in value.parts:
-                width = len(part)
+                width = width_of(part)
                 parts += self._parts(part, max(low, 0), min(high, width))
                 low, high = low - width, high - width
                 if high <= 0:

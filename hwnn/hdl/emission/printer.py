@@ -57,6 +57,7 @@ class _Printer:
             if self._body:
                 title = ": ".join(section.path or [self._name]).replace("_", " ")
                 yield from ("", f"  // ---- {title} ".ljust(_COLUMNS, "-"))
+                yield from (f"  // {line}" for line in textwrap.wrap(section.comment, _COLUMNS - 5))
                 yield from ("", *self._declarations) if self._declarations else ()
                 yield from ("", *map(_wrapped, self._body))
         for pin in self._design.pins:

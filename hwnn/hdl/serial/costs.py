@@ -1,35 +1,159 @@
 """The size of a serial core, from its plan."""
 
+from collections import Counter
+
+import numpy as np
+
 from hwnn.hdl.costs import Cost
+from hwnn.hdl.serial.arithmetic import LEVELS_PER_STAGE
 from hwnn.hdl.serial.plan import Plan, plan
-from hwnn.hdl.serial.storage import Place, place_ram, place_rom
+from hwnn.hdl.serial.prices import PRICES
+from hwnn.hdl.serial.storage import Place, Table, place_ram, place_rom
 from hwnn.model import Model
 from hwnn.options import Options
 
 
 def cost(model: Model, options: Options) -> Cost:
     chosen = plan(model, options)
-    places = _memories(chosen)
-    path = chosen.path
-    tree = chosen.tree
-    cells = sum(term.bits for level in tree for term in level) + sum(x.cells for x in places)
+    prices = PRICES[chosen.path.family]
+    places = [place for _, place in _roms(chosen)] + _rams(chosen)
     return Cost(
-        cells=round(cells + 150 + path.score_bits * (model.n_outputs + 4)),
+        cells=round(sum(prices.get(name, 0) * count for name, count in inventory(chosen).items())),
         block_rams=sum(place.blocks for place in places),
-        dsps=path.arithmetic.dsps,
+        dsps=chosen.path.arithmetic.dsps,
         latency=chosen.latency,
         interval=chosen.interval,
     )
 
 
-def _memories(plan: Plan) -> list[Place]:
+def inventory(plan: Plan) -> dict[str, float]:
+    """How much the core has of each kind of logic that `PRICES` lists, mostly in bits."""
+    return {
+        "core": 1,
+        **_arithmetic(plan),
+        **_control(plan),
+        **_clamps(plan),
+        **_memories(plan),
+        **_results(plan),
+    }
+
+
+def _arithmetic(plan: Plan) -> dict[str, float]:
+    path, (products, *levels) = plan.path, plan.tree
+    arithmetic = path.arithmetic
+    in_dsps = sum(term.bits for term in products if term.lane < arithmetic.dsps)
+    adders = passed = 0
+    for level, terms in enumerate(levels, 1):
+        for term in terms:
+            lowest = term.parts[1].shift - term.shift if len(term.parts) > 1 else term.bits
+            adders += max(term.bits - lowest, 0)
+            passed += min(lowest, term.bits) * (level % LEVELS_PER_STAGE == 0)
+    return {
+        "dsp products": in_dsps,
+        "logic products": sum(term.bits for term in products) - in_dsps,
+        "logic weights": (arithmetic.lanes - arithmetic.dsps) * arithmetic.weight_bits,
+        "adders": adders,
+        "registers in the tree": passed,
+        "accumulator": path.sum_bits,
+    }
+
+
+def _control(plan: Plan) -> dict[str, float]:
+    path = plan.path
+    places, banks = _address_bits(plan.places), _address_bits(plan.banks)
+    counters = _address_bits(plan.words) + _address_bits(plan.neurons.depth) + 2 * places + banks
+    if not path.options.bare:
+        counters += _address_bits(path.model.n_inputs)
+        counters += _address_bits(path.channels.depth) * (path.channels.depth < path.model.n_inputs)
+    stores = len(path.layers) > 1 or path.recalls
+    written = path.arithmetic.input_bits + places + banks
+    learnt = path.learnt_weight_bits
+    return {
+        "counters": counters,
+        "layers": (len(path.layers) - 1) * _address_bits(plan.words),
+        "pointers": path.lanes * places * plan.is_sparse,
+        "writes": written * stores + len(plan.lane_groups),
+        "delays": written * (path.value_stage - path.sum_stage),
+        "learning": bool(learnt) * (path.sum_bits + _address_bits(plan.learnt_depth)),
+        "learnt weights": learnt * path.lanes,
+    }
+
+
+def _clamps(plan: Plan) -> dict[str, float]:
+    path = plan.path
+    found: Counter[str] = Counter()
+    tables = [plan.neurons] * bool(path.activated) + [path.channels] * (not path.options.bare)
+    for table in tables:
+        bits, shifts = table.bits("full"), table.columns["shift"]
+        found["clamps"] += bits + len(table.stored["overflow"]) + len(table.stored["full"])
+        found["shifters"] += bits * table.bits("shift") + int(shifts.max())
+    if not path.options.bare:
+        table = path.channels
+        lowest = int(table.columns["least_shift"][0]) * (not table.columns["offset"].any())
+        found["readings"] = path.model.reading_bits - lowest
+        found["offsets"] = path.model.reading_bits * bool(table.columns["offset"].any())
+        found["encodings"] = table.width - len(table.stored["offset"])
+        found["tops"] = table.bits("top") if "top" in table.columns else 0
+    return dict(found)
+
+
+def _memories(plan: Plan) -> dict[str, float]:
+    found: dict[str, float] = dict.fromkeys(("rom bits", "rom logic", "rams", "block choices"), 0)
+    for table, place in _roms(plan):
+        if place.blocks:
+            found["block choices"] += place.cells
+        else:
+            columns, pieces = _distinct_pieces(table, plan.path.chip.lut_inputs)
+            found["rom bits"] += columns
+            found["rom logic"] += pieces
+    for place in _rams(plan):
+        found["block choices" if place.blocks else "rams"] += place.cells
+    return found
+
+
+def _results(plan: Plan) -> dict[str, float]:
+    path, model = plan.path, plan.path.model
+    ranks = model.has_classes and not path.options.bare
+    if path.layers[-1].top is None:
+        scores = path.score_bits * (model.n_outputs - 1)
+    else:
+        scores = max(path.score_bits - 1, model.input_bits * path.keeps_codes) * model.n_outputs
+    return {
+        "scores": scores,
+        "argmax": path.score_bits * (ranks and model.n_outputs > 1),
+        "threshold": path.score_bits * (ranks and model.n_outputs == 1),
+        "distance": model.largest_distance.bit_length() if path.measures_distance else 0,
+        "recall": path.recalls,
+    }
+
+
+def _roms(plan: Plan) -> list[tuple[Table, Place]]:
     path = plan.path
     tables = [plan.program, plan.neurons, path.curves]
+    tables.append(None if path.options.bare else path.channels)
+    tables.append(plan.learnt_places if path.learner else None)
+    return [(x, place_rom(path.chip, x.depth, x.width)) for x in tables if x and x.width]
+
+
+def _rams(plan: Plan) -> list[Place]:
+    path = plan.path
     places = [*map(plan.place_inputs, plan.lane_groups)]
-    if not path.options.bare:
-        tables.append(path.channels)
     if path.learner:
-        tables.append(plan.learnt_places)
         places += [place_ram(path.chip, plan.learnt_depth, path.learnt_weight_bits)] * path.lanes
         places.append(place_ram(path.chip, len(plan.biases), path.sum_bits))
-    return places + [place_rom(path.chip, x.depth, x.width) for x in tables if x and x.width]
+    return places
+
+
+def _distinct_pieces(table: Table, lut_inputs: int) -> tuple[int, int]:
+    """A ROM's different columns, and the different LUTs in those that take more than one."""
+    size = 2**lut_inputs
+    planes = np.pad(table.planes(), ((0, -table.depth % size), (0, 0)), "edge")
+    columns = {column.tobytes() for column in planes.T}
+    if table.depth <= size:
+        return len(columns), 0
+    pieces = {x[start : start + size] for x in columns for start in range(0, len(x), size)}
+    return len(columns), len(pieces - {bytes(size), b"\1" * size})
+
+
+def _address_bits(size: int) -> int:
+    return (size - 1).bit_length()

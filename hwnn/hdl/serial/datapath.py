@@ -35,7 +35,8 @@ class Datapath:
     def __init__(self, model: Model, options: Options) -> None:
         self.model, self.options = model, options
         self.board = options.board if isinstance(options.board, Fpga) else None
-        self.chip = CHIPS[self.board.family if self.board else "ice40"]
+        self.family = self.board.family if self.board else "ice40"
+        self.chip = CHIPS[self.family]
         self.learner = Learner(model) if options.learn else None
         self.layers = self._strata()
         self.lanes = min(options.lanes, max(layer.weights.shape[1] for layer in self.layers))
@@ -171,7 +172,7 @@ class Datapath:
 
 
 def clamp_columns(shift: Ints, width: Ints, magnitude_bits: int) -> dict[str, Ints]:
-    """What it takes to shift values of `magnitude_bits` and a sign, and to clamp them to `width`."""
+    """What it takes to shift values of `magnitude_bits` and a sign, and clamp them to `width`."""
     shift = np.minimum(shift, magnitude_bits)
     return {
         "least_shift": np.full_like(shift, shift.min()),

@@ -13,9 +13,15 @@ from hwnn.hdl.serial.plan import Plan
 from hwnn.hdl.serial.sequencer import Word
 from hwnn.hdl.serial.storage import place_ram
 from hwnn.hdl.words import select
+from hwnn.model import Model
 
 ACCESS_CYCLES = 5
 """To change one weight: find it, read it, choose its lane, add to it, and write it."""
+
+
+def correction_cycles(model: Model) -> int:
+    last = model.layers[-1]
+    return ACCESS_CYCLES * (last.inputs + 1) * min(last.neurons, 2)
 
 
 class Learning:

@@ -11,11 +11,27 @@ from hwnn.hdl.serial.storage import Chip, Place, Table, place_rom
 Fields = Mapping[str, Value]
 
 _MOST_BITS_WITHOUT_CARRY = 4
+_COMMENTS = {
+    "input_stage": "Turns each reading into a code, and counts out its bank and place in memory.",
+    "sequencer": "Steps through the program, a word of weights a cycle and a neuron at a time. "
+    "A neuron's last word sends a pulse down `closing`, to meet its sum at the accumulator. "
+    "The neuron ROM says what becomes of that sum, and has the next neuron's bias.",
+    "learning": "The last layer's weights in RAM. Between rows, a correction or a request at the "
+    "port for weights changes one of them at a time.",
+    "multipliers": "Each lane multiplies its weight w by its input x. A lane with no DSP block "
+    "does so digit by digit, from a recoded weight; the biases make up for its complements.",
+    "adder_tree": "Sums the products. The spare bit below each sum keeps it one carry chain.",
+    "neuron": "Adds a neuron's words to its bias, and then shifts and clamps the sum.",
+    "input_memory": "Codes and activations, in banks from which all lanes can read at once.",
+    "result": "Gathers the scores, and finds the answer.",
+    "handshake": "A row is loaded, then computed, and its result is held until it is taken.",
+}
 
 
 def section(m: Module, name: str) -> Module:
-    """A submodule, which is a scope in a waveform and has a title in the Verilog."""
+    """A submodule, which is a scope in a waveform, and has a title and a comment in the Verilog."""
     m.submodules[name] = inner = Module()
+    inner.comment = _COMMENTS[name]  # type: ignore[attr-defined]
     return inner
 
 
@@ -101,7 +117,7 @@ def read_table(
 
 
 def shift_and_clamp(value: Value, fields: Fields) -> Value:
-    """`min(max(value, 0) >> shift, full)` for a signed value, from the fields of `clamp_columns`."""
+    """`min(max(value, 0) >> shift, full)` for a signed value, by the fields of `clamp_columns`."""
     magnitude, full = value[:-1], fields["full"]
     shifted = magnitude[Const.cast(fields["least_shift"]).value :] >> fields["shift"]
     overflows = (magnitude & fields["overflow"]).any()

@@ -77,7 +77,9 @@ class Plan:
         path, word, free = self.path, 0, 0
         readable = path.input_stages - np.arange(path.model.n_inputs)[::-1]
         for schedule, span in zip(self.schedules, self.spans, strict=True):
-            wait = max(int((readable - schedule.first_use).max()) - word, 0)
+            # A sparse program opens with a word that only says where the next one reads.
+            least = int(self.is_sparse and not word)
+            wait = max(int((readable - schedule.first_use).max()) - word, least)
             # The dense core waits by counting up to a layer's base from before it.
             base = free if self.is_sparse else max(free, wait)
             closings = word + wait + np.cumsum(schedule.lengths) - 1
@@ -115,8 +117,8 @@ class Plan:
             return self.latency + readings
         # The start counts as a neuron that closes just before the first word.
         refused = np.concatenate([[-1], *self.closings]) + 2 + self.yield_stage
-        free = np.setdiff1d(np.arange(2, 2 + readings + len(refused)), refused)
-        return max(self.latency, int(free[readings - 1]))
+        taken_before = refused - 2 - np.arange(len(refused))
+        return max(self.latency, 1 + readings + int(np.count_nonzero(taken_before < readings)))
 
     # Memories
 
@@ -144,7 +146,7 @@ class Plan:
 
     @cached_property
     def program(self) -> Table:
-        """Weights are a word behind, since they are needed a cycle after the steps."""
+        """Steps are a word ahead and weights a word behind, as they are needed."""
         weights = np.roll(self._weights, 1, axis=0)
         if self.path.learner:
             hidden = self.words - int(self.schedules[-1].lengths.sum())
@@ -154,8 +156,10 @@ class Plan:
         columns = {f"weight_{lane}": column for lane, column in enumerate(weights.T)}
         if self.is_sparse:
             steps = self._after_waits([schedule.steps() for schedule in self.schedules])
-            columns |= {f"step_{lane}": column for lane, column in enumerate(steps.T)}
-            columns["closes"] = np.isin(np.arange(self.words), np.concatenate(self.closings))
+            steps = np.roll(steps, -1, axis=0)
+            columns |= {f"next_step_{lane}": column for lane, column in enumerate(steps.T)}
+            columns["next_closes"] = np.zeros(self.words, np.int64)
+            columns["next_closes"][np.concatenate(self.closings) - 1] = 1
         return Table(columns)
 
     @cached_property
@@ -227,9 +231,9 @@ class Plan:
         """The lanes that share each memory of inputs. Dense lanes can, where it is shallow."""
         lanes, chip, size = self.path.lanes, self.path.chip, 1
         widest = max(chip.block_shapes)
-        if not (self.is_sparse or chip.lut_ram_depth):
-            if self.sides * self.places <= chip.block_shapes[widest]:
-                size = widest >> max((self.path.arithmetic.input_bits - 1).bit_length(), 1)
+        shallow = self.sides * self.places <= chip.block_shapes[widest]
+        if shallow and not (self.is_sparse or chip.lut_ram_depth):
+            size = widest >> max((self.path.arithmetic.input_bits - 1).bit_length(), 1)
         return [range(start, min(start + size, lanes)) for start in range(0, lanes, size)]
 
     def place_inputs(self, group: range) -> Place:

@@ -4,15 +4,7 @@ from dataclasses import dataclass
 
 from amaranth.hdl import Cat, Module, Mux, Signal, Value
 
-from hwnn.hdl.serial.parts import (
-    Fields,
-    ends,
-    incremented,
-    lookup,
-    read_table,
-    register,
-    wire,
-)
+from hwnn.hdl.serial.parts import Fields, ends, incremented, lookup, read_table, register, wire
 from hwnn.hdl.serial.plan import Plan
 from hwnn.hdl.words import select
 
@@ -41,24 +33,26 @@ def sequence(m: Module, plan: Plan, start: Value) -> Word:
     ]
     program = read_table(m, "program", plan.program, counter, plan.path.chip)
 
-    # These flags say that the word now addressed is its layer's last, and which layer is next.
-    layers = len(plan.closings)
+    # These say that the word now addressed is its layer's last, and which layer is next.
     hidden_ends = Cat(counter == int(closings[-1]) for closings in plan.closings[:-1]).any()
     ends_layer = register(m, hidden_ends, "ends_layer")
-    layer = Signal(range(max(layers, 2)), name="layer", reset_less=True)
+    layer = Signal(range(max(len(plan.closings), 2)), name="layer", reset_less=True)
     following = wire(m, Mux(unfinished, layer + ends_layer, 0), "next_layer", layer.shape())
     m.d.sync += layer.eq(following)
 
     if plan.is_sparse:
-        closes = wire(m, running & program["closes"], "closes")
-        places = _pointers(m, plan, program, closes | ~running, following)
+        closes = Signal(name="closes")
+        m.d.sync += closes.eq(running & program["next_closes"])
+        rewinds = register(m, ~running | program["next_closes"], "rewinds")
+        places = _pointers(m, plan, program, rewinds, following)
     else:
         place = Signal(range(max(plan.places, 2)), name="place", reset_less=True)
         starts = [base - wait for base, wait in zip(plan.bases, plan.waits, strict=True)]
         stops = [base + span for base, span in zip(plan.bases, plan.spans, strict=True)]
-        at_end = select([ends(place, range(*x)) for x in zip(starts, stops, strict=True)], layer)
-        closes = wire(m, running & at_end, "closes")
-        m.d.sync += place.eq(Mux(at_end, lookup(plan.bases, layer), incremented(place)))
+        lasts = [ends(place, range(*limits)) for limits in zip(starts, stops, strict=True)]
+        is_last = wire(m, select(lasts, layer), "at_last_place")
+        closes = wire(m, running & is_last, "closes")
+        m.d.sync += place.eq(Mux(is_last, lookup(plan.bases, layer), incremented(place)))
         with m.If(ends_layer | ~unfinished):
             m.d.sync += place.eq(lookup(starts, following))
         places = [place] * plan.path.lanes
@@ -69,9 +63,7 @@ def sequence(m: Module, plan: Plan, start: Value) -> Word:
 def _pointers(m: Module, plan: Plan, program: Fields, rewinds: Value, layer: Value) -> list[Value]:
     shape = range(max(plan.places, 2))
     base = wire(m, lookup(plan.bases, layer), "base", shape)
-    places: list[Value] = []
-    for lane in range(plan.path.lanes):
-        pointer = Signal(shape, name=f"pointer_{lane}", reset_less=True)
-        places.append(wire(m, pointer + program[f"step_{lane}"], f"place_{lane}", shape))
-        m.d.sync += pointer.eq(Mux(rewinds, base, places[-1]))
-    return places
+    places = [Signal(shape, name=f"place_{n}", reset_less=True) for n in range(plan.path.lanes)]
+    for lane, place in enumerate(places):
+        m.d.sync += place.eq(Mux(rewinds, base, place) + program[f"next_step_{lane}"])
+    return list(places)

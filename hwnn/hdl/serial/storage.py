@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hwnn.model import Ints, signed_bits
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Chip:
     block_shapes: Mapping[int, int]
     """The depth of a block RAM at each width that it can take."""
@@ -39,12 +40,14 @@ class Place:
     cells: float
 
 
+@lru_cache(1024)
 def place_rom(chip: Chip, depth: int, width: int) -> Place:
     luts = depth / 2**chip.lut_inputs
     in_logic = Place("registers", 0, width * (1 if luts <= 1 else 1.6 * luts))
     return _better(chip, in_logic, _in_blocks(chip, depth, width, writable=False))
 
 
+@lru_cache(1024)
 def place_ram(chip: Chip, depth: int, width: int) -> Place:
     if chip.lut_ram_depth:
         rows = -(-depth // chip.lut_ram_depth)
@@ -64,10 +67,8 @@ def _in_blocks(chip: Chip, depth: int, width: int, *, writable: bool) -> Place:
     tilings = []
     for block_width, block_depth in chip.block_shapes.items():
         rows = -(-depth // block_depth)
-        if writable:
-            blocks = rows * -(-width // block_width)
-        else:
-            blocks = -(-rows * width // block_width)
+        # A ROM's rows can lie side by side in one block.
+        blocks = rows * -(-width // block_width) if writable else -(-rows * width // block_width)
         selectors = (rows - 1) * width
         price = blocks * (128 if chip.lut_ram_depth else 64) + selectors / 2
         cells = 0 if rows == 1 else max(0.75 * selectors, width) + (rows - 1).bit_length()
@@ -98,15 +99,19 @@ class Table:
             found[name] = [bit for bit in range(self.bits(name)) if changing >> bit & 1]
         return found
 
-    @property
+    @cached_property
     def width(self) -> int:
         return sum(map(len, self.stored.values()))
 
-    def words(self) -> list[int]:
+    def planes(self) -> NDArray[np.uint8]:
+        """The stored bits, with a row for each word."""
         planes = [
             (self.columns[name] >> bit & 1).astype(np.uint8)
             for name, bits in self.stored.items()
             for bit in bits
         ]
-        packed = np.packbits(np.column_stack(planes), axis=1, bitorder="little")
+        return np.column_stack(planes)
+
+    def words(self) -> list[int]:
+        packed = np.packbits(self.planes(), axis=1, bitorder="little")
         return [int.from_bytes(row.tobytes(), "little") for row in packed]
