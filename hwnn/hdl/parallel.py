@@ -11,9 +11,8 @@ from amaranth.lib.wiring import In, Out
 
 from hwnn.hdl import ports
 from hwnn.hdl.graph import Design, design
-from hwnn.hdl.graph.cells import crossings
 from hwnn.hdl.graph.circuit import Add, Bits, Lookup, Node, Or
-from hwnn.hdl.graph.schedule import Schedule
+from hwnn.hdl.graph.schedule import Schedule, crossings
 from hwnn.model import Model
 from hwnn.options import Options
 

@@ -48,6 +48,18 @@ def slowest(plan: Schedule) -> float:
     return max(paths)
 
 
+def crossings(plan: Schedule) -> list[list[int]]:
+    """The literals that each register holds: a wire's inverse, if nothing later needs the wire."""
+    needed = {bit for words in plan.circuit.outputs.values() for word in words for bit in word}
+    held = []
+    for part in reversed(plan.parts[1:]):
+        needed.update(bit for node in part for bit in node.inputs)
+        needed -= {bit ^ form for node in part for bit in node.out for form in (0, 1)}
+        needed = {bit for bit in needed if bit > 1 and not (bit & 1 and bit ^ 1 in needed)}
+        held.append(sorted(needed))
+    return held[::-1]
+
+
 def _gate_delay(node: Node) -> float:
     if isinstance(node, Lookup):
         return delays.LUT * max(1, len(node.inputs) - 3.5)
