@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from dataclasses import replace
 from importlib.resources import files
@@ -61,7 +62,7 @@ def assert_as_stated(model, built):
 def test_a_tiny_model_fits_every_board(board):
     fit = deploy.fits(TINY, deploy.default_options(TINY, board))
     assert (fit.ok, fit.problem) == (True, "")
-    assert fit.uses[0].needed > 300  # the firmware or the link counts too
+    assert fit.uses[0].needed > 200  # the firmware or the link counts too
 
 
 @pytest.mark.parametrize(
@@ -235,6 +236,9 @@ def test_a_bitstream_meets_timing(tmp_path, stand_ins, board, suffix, mark, prog
     assert built.uses[0].needed == pytest.approx(
         deploy.fits(TINY, built.options).uses[0].needed, rel=0.25
     )
+    log = next(path for path in built.files if "nextpnr" in path.name).read_text("utf-8")
+    for use in built.uses:  # nextpnr knows the chip's size too
+        assert re.search(rf" {use.needed}/ *{use.available} ", log) or not use.available
     pins = next(path for path in built.files if path.suffix in (".pcf", ".lpf", ".cst")).read_text()
     assert ('"high0" SITE "L2"' in pins) == (board == "ulx3s")
     assert pins.count("LVCMOS18") == 6 * (board == "tangnano9k")

@@ -23,9 +23,8 @@ _SERVER_VARIABLES = 16
 _SERVER_STACK = 50  # with a serial interrupt on top
 # What the other examples need to print a result.
 _INTEGER_PRINTING_STACK, _FLOAT_PRINTING_STACK = 45, 60
-# The serial link's needs: a fixed part, and a share of a cell for each bit that it can send.
-_LINK_CELLS = 330
-_CELLS_PER_RESULT_BIT = 0.8
+# The serial link's cells in each family: a fixed part, and some for each bit that it can send.
+_LINK_CELLS = {"ice40": (270, 1.12), "ecp5": (225, 1), "gowin": (215, 1), "xilinx7": (130, 0.32)}
 
 
 @dataclass(frozen=True)
@@ -100,7 +99,7 @@ def fits(model: Model, options: Options) -> Fit:
     from hwnn import hdl
 
     core = hdl.cost(model, options)
-    cells = core.cells + _link_cells(model, options)
+    cells = core.cells + _link_cells(model, options, board.family)
     return fpga_fit(options, board, cells=cells, block_rams=core.block_rams, dsps=core.dsps)
 
 
@@ -170,9 +169,10 @@ def _variable_bytes(model: Model, options: Options) -> int:
     return _SERVER_VARIABLES + codes + learnt
 
 
-def _link_cells(model: Model, options: Options) -> int:
-    cells = _LINK_CELLS + _CELLS_PER_RESULT_BIT * model.n_outputs * model.score_bits
-    if options.arch == "parallel":
+def _link_cells(model: Model, options: Options, family: str) -> int:
+    fixed, per_bit = _LINK_CELLS[family]
+    cells = fixed + per_bit * model.n_outputs * model.score_bits
+    if options.arch == "parallel" and family == "ice40":  # where a register takes a whole cell
         from hwnn.hdl.words import held_readings
 
         indices, shape = held_readings(model)
