@@ -134,7 +134,7 @@ def _synthesise(shop: Workshop, board: Fpga, estimate: Fit) -> None:
         f"write_verilog -noattr {name}_netlist.v",
     ]
     if any(use.what == CELLS and use.needed > _MOST_OPTIMISED_CELLS for use in estimate.uses):
-        shop.put({"quick.abc": synthesis._QUICK_MAPPING})
+        shop.put({"quick.abc": synthesis.QUICK_MAPPING})
         script.insert(0, "scratchpad -set abc9.script quick.abc")
     shop.run("yosys", "-p", "; ".join(script), doing=f"Synthesising {_FIRST_RUN}")
 

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,9 +20,10 @@ class Family:
     devices: Mapping[str, str]
     """nextpnr's options for each device. The first is the default."""
     cells: tuple[str, ...]
-    """What the tools call a logic cell, a block RAM and a DSP block."""
-    block_rams: tuple[str, ...]
-    dsps: tuple[str, ...]
+    """What the tools call a logic cell."""
+    block_rams: Mapping[str, float]
+    """What they call a block RAM, and how many of a board's each counts as."""
+    dsps: Mapping[str, float]
     pins: str = ""
     """Where nextpnr will not choose pins by itself, those of the two-pin harness."""
 
@@ -31,30 +33,30 @@ FAMILIES = {
         "synth_ice40",
         {"up5k": "--up5k --package sg48", "hx8k": "--hx8k --package ct256"},
         ("ICESTORM_LC",),
-        ("ICESTORM_RAM",),
-        ("ICESTORM_DSP",),
+        {"ICESTORM_RAM": 1},
+        {"ICESTORM_DSP": 1},
     ),
     "ecp5": Family(
         "synth_ecp5",
         {size: f"--{size} --package CABGA381" for size in ("85k", "45k", "25k")},
         ("TRELLIS_COMB",),
-        ("DP16KD",),
-        ("MULT18X18D",),
+        {"DP16KD": 1},
+        {"MULT18X18D": 1},
     ),
     "gowin": Family(
         "synth_gowin -noiopads",
         {"gw1nr-9": "--device GW1NR-LV9QN88PC6/I5 --vopt family=GW1N-9C"},
         ("LUT4",),
-        ("BSRAM",),
-        ("MULT18X18",),
+        {"BSRAM": 1},
+        {"MULT9X9": 0.5, "MULT18X18": 1, "MULT36X36": 4},
         'IO_LOC "clk" 52;\nIO_LOC "feed" 18;\n',
     ),
     "xilinx7": Family(
         "synth_xilinx -flatten -noiopad",
         {},
         ("LUT1", "LUT2", "LUT3", "LUT4", "LUT5", "LUT6", "INV"),
-        ("RAMB18E1", "RAMB36E1", "RAMB36E1"),  # the larger block is two of the smaller
-        ("DSP48E1",),
+        {"RAMB18E1": 1, "RAMB36E1": 2},
+        {"DSP48E1": 1},
     ),
 }
 
@@ -62,7 +64,7 @@ NO_ROOM = re.compile(r"(?i)unable to (place|find (a )?legal placement)|failed to
 """What nextpnr says of a design that has few enough cells, and still does not fit."""
 
 # The mapping step of ABC9's script alone. The steps before it can take hours on a dense network.
-_QUICK_MAPPING = "&if -W 250 -v\n"
+QUICK_MAPPING = "&if -W 250 -v\n"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,12 +110,14 @@ def synthesise(
     chip = FAMILIES[one_of("the family", family, FAMILIES)]
     if (place or device) and not chip.devices:
         raise InputError(f"nextpnr cannot place {family}; ask only for its size")
+    if chip.devices:
+        device = one_of("the device", device or next(iter(chip.devices)), chip.devices)
     if not re.fullmatch(r"[A-Za-z_][\w$]*", top, re.ASCII):
         raise InputError(f"{top!r:.40} is not the name of a Verilog module")
     with TemporaryDirectory(prefix="hwnn-") as scratch:
         flow = _Flow(Path(scratch), family, timeout)
         flow.write("core.v", verilog)
-        flow.write("quick.abc", _QUICK_MAPPING)
+        flow.write("quick.abc", QUICK_MAPPING)
         flow.yosys(
             *["scratchpad -set abc9.script quick.abc"] * quick,
             "read_verilog core.v",
@@ -121,10 +125,9 @@ def synthesise(
             "write_json core.json",
             *[f"delete -port {top}/x:*", "write_json portless.json"] * bool(chip.pins),
         )
-        if not chip.devices:
+        if not device:
             cells = flow.module(top)["cells"].values()
             return usage_of(Counter(cell["type"] for cell in cells), family)
-        device = one_of("the device", device or next(iter(chip.devices)), chip.devices)
         netlist = "portless.json" if chip.pins else "core.json"
         usage = replace(flow.nextpnr(device, netlist, "--pack-only"), clock_hz=None)
         return replace(usage, clock_hz=flow.clock_rate(top, device)) if place else usage
@@ -133,8 +136,8 @@ def synthesise(
 def usage_of(counts: Mapping[str, int], family: str) -> Usage:
     chip = FAMILIES[family]
     cells, block_rams, dsps = (
-        sum(counts.get(name, 0) for name in names)
-        for names in (chip.cells, chip.block_rams, chip.dsps)
+        ceil(sum(counts.get(name, 0) * worth for name, worth in kinds.items()))
+        for kinds in (dict.fromkeys(chip.cells, 1), chip.block_rams, chip.dsps)
     )
     return Usage(cells=cells, block_rams=block_rams, dsps=dsps)
 

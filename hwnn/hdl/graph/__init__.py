@@ -10,12 +10,12 @@ from hwnn.board import Fpga
 from hwnn.hdl.collector import collector_paused
 from hwnn.hdl.costs import Cost
 from hwnn.hdl.graph import delays, lowering
-from hwnn.hdl.graph.cells import count_cells
+from hwnn.hdl.graph.cells import chain_room, count_cells
 from hwnn.hdl.graph.schedule import Schedule, balanced, parts_needed
 from hwnn.model import Model
 from hwnn.options import MOST_STAGES, Options
 
-__all__ = ["MOST_BITS", "Design", "cost", "design"]
+__all__ = ["MOST_BITS", "Design", "cost", "design", "room"]
 
 MOST_BITS = 300_000
 """The most bits that a core may add up. That is about three times the largest known board."""
@@ -49,14 +49,24 @@ def cost(model: Model, options: Options) -> Cost:
     """Past `MOST_BITS` there is no such core, and this says only roughly how large it would be."""
     if (bits := _bits_to_add(model, options)) > MOST_BITS:
         return Cost(round(bits * _CELLS_PER_BIT), 0, 0, latency=options.stages or 0, interval=1)
-    family = options.board.family if isinstance(options.board, Fpga) else "ice40"
-    built = design(model, options)
+    built, family = design(model, options), _family(options)
     cells = count_cells(built.main, family)
     if built.encoder is None:
         return Cost(cells + built.stages + (built.stages > 0), 0, 0, built.stages, interval=1)
     cycles = 1 + built.stages * model.max_steps
     cells += count_cells(built.encoder, family) + model.n_inputs + 3 * cycles.bit_length()
     return Cost(cells, 0, 0, latency=cycles, interval=cycles)
+
+
+def room(model: Model, options: Options) -> int:
+    """The cells that a chip must have for the core's carry chains alone, or 0 if `cost` tells.
+
+    On an iCE40 each chain starts a tile. Other logic can fill the rest of it, but no other chain.
+    """
+    if _family(options) != "ice40" or _bits_to_add(model, options) > MOST_BITS:
+        return 0
+    built = design(model, options)
+    return sum(chain_room(plan) for plan in (built.main, built.encoder) if plan)
 
 
 # One export asks for the same design several times.
@@ -75,6 +85,10 @@ def _design(model: Model, bare: bool, iterates: bool, stages: int | None, period
 
 def _iterates(model: Model, options: Options) -> bool:
     return model.task == "recall" and options.stages != 0
+
+
+def _family(options: Options) -> str:
+    return options.board.family if isinstance(options.board, Fpga) else "ice40"
 
 
 def _period(options: Options) -> float:

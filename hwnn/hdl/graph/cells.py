@@ -68,7 +68,7 @@ def count_cells(plan: Schedule, family: str) -> int:
 
 
 def chain_room(plan: Schedule) -> int:
-    """The cells of an iCE40 that no other chain can use, since each must start a tile."""
+    """The cells of an iCE40 in the tiles that chains take, since each must start a tile."""
     adders = (node for node in plan.circuit.nodes if isinstance(node, Add))
     return sum(_TILE * ceil((len(adder.out) + (adder.carry > 1)) / _TILE) for adder in adders)
 

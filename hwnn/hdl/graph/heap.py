@@ -171,7 +171,9 @@ def _reduce(
             kinds[1 if form in (0, BOTH) else 0 if form == 1 + (bit & 1) else 2].append(bit)
         by_form.append(_Column(*kinds, bias >> place & 1))
     swapped = [_Column(c.second, c.either, c.first, c.one) for c in by_form]
-    (_, plan), flip = min((_plan(by_form, price), 0), (_plan(swapped, price), 1))
+    # If the bits all agree, the second group takes them and the first has nothing to do.
+    flips = [n for n, way in enumerate((by_form, swapped)) if not any(c.first for c in way)][:1]
+    (_, plan), flip = min((_plan(swapped if n else by_form, price), n) for n in flips or (0, 1))
     first, second = _Group(circuit, name, flip), _Group(circuit, name, flip ^ 1)
     result = []
     passed: Bits = []
@@ -213,6 +215,8 @@ def _plan(columns: list[_Column], price: Price) -> tuple[float, tuple[int, ...]]
                 and (cost := cost + sum(chains) + price(place, wires)) < cheapest[0]
             ):
                 cheapest = cost, plan
+        if cheapest[0] <= min(plans.values())[0]:
+            return cheapest
         own, either, other, one = *map(len, column[:3]), column.one
         longer: dict[tuple[int, int], tuple[float, tuple[int, ...]]] = {}
         for (first, second), (cost, plan) in plans.items():
