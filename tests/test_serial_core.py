@@ -207,8 +207,22 @@ def test_a_waveform_names_the_parts(engine, tmp_path):
     model = random_model(1, task="classify", shape=(4, 3, 3), bits=4, density=1)
     engines.get(engine).run(replace(probe_job(model, 2), vcd=tmp_path / "wave.vcd"))
     names = re.findall(r"\$var \w+ +\d+ \S+ (\w+)", (tmp_path / "wave.vcd").read_text())
-    wanted = "accumulator layer running scores computing neuron_row x_0 w_0 i_valid o_ready"
+    wanted = "accumulator layer running scores computing neuron_row x_0 i_valid o_ready"
     assert set(wanted.split()) <= {name.replace("__", "_") for name in names}
+
+
+@pytest.mark.parametrize("bits", [1, 3, 4, 8])
+def test_a_waveform_shows_the_weights_as_they_are(bits, tmp_path):
+    weights = sorted({-(2 ** (bits - 1)), -1, 0, 2 ** (bits - 1) - 1})
+    inputs = [Input(f"x{n}", 0, 3) for n in weights]
+    model = Model(task="regress", inputs=inputs, layers=[Layer([weights], [0])])
+    job = replace(probe_job(model, 1, board="icestick"), vcd=tmp_path / "wave.vcd")
+    engines.get("amaranth").run(job)
+    text = job.vcd.read_text()
+    code = re.escape(re.search(r"(\S+) w_0 \$end", text)[1])
+    shown = {int(digits, 2) for digits in re.findall(rf"(?m)^b?([01]+) ?{code}$", text)}
+    assert shown == {weight % 2**bits for weight in weights}
+    assert "$signature" not in text
 
 
 def test_the_core_goes_through_amaranths_own_back_end():

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from amaranth.hdl import Cat, Const, Module, Mux, ShapeLike, Value
 
 from hwnn.hdl.serial.loader import Write
-from hwnn.hdl.serial.parts import memory, register
+from hwnn.hdl.serial.parts import Store, register
 from hwnn.hdl.serial.plan import Plan
 
 
@@ -37,15 +37,11 @@ def remember(
     for number, group in enumerate(plan.lane_groups):
         # Lanes that share a memory read neighbouring words, which synthesis makes one wide read.
         low = (len(group) - 1).bit_length()
-        ram = memory(m, f"inputs_{number}", plan.place_inputs(group), bits, [0] * (depth << low))
-        write, first = ram.write_port(), group[0] % plan.banks
-        is_chosen = bank[spread:] == first >> spread if plan.banks > 1 << spread else 1
-        m.d.comb += [
-            write.addr.eq(Cat(bank[:low], target)),
-            write.data.eq(value),
-            write.en.eq(writes & is_chosen),
-        ]
+        ram = Store(m, f"inputs_{number}", plan.place_inputs(group), bits, [0] * (depth << low))
+        first = group[0] % plan.banks
+        enable = writes & (bank[spread:] == first >> spread) if plan.banks > 1 << spread else writes
+        ram.write(Cat(bank[:low], target), value, enable)
         for slot, lane in enumerate(group):
-            read = ram.read_port()
-            m.d.comb += read.addr.eq(Cat(Const(slot, low), address(side, places[lane])))
-            m.d.comb += inputs[lane].eq(read.data)
+            m.d.comb += inputs[lane].eq(
+                ram.read(Cat(Const(slot, low), address(side, places[lane])))
+            )

@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from amaranth.hdl import Cat, Module, Mux, Signal, Value, signed
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import data
-from amaranth.lib.memory import Memory
 
 from hwnn.hdl.ports import WEIGHT_PORT_BITS
-from hwnn.hdl.serial.parts import flags, memory, read_table, register, wire
+from hwnn.hdl.serial.parts import Store, flags, read_table, register, wire
 from hwnn.hdl.serial.plan import Plan
 from hwnn.hdl.serial.sequencer import Word
 from hwnn.hdl.serial.storage import place_ram
@@ -38,12 +37,14 @@ class Learning:
         self._index = Signal(range(self._inputs + 1), name="edit_index", reset_less=True)
         self._weights, self._biases = self._memories()
         self._place, self._lane = self._locate()
+        self._read_weights: list[Value] = []
+        self._read_bias: Value = Const(0)
 
     @property
     def busy(self) -> Value:
         return self.correcting | self.serving
 
-    def _memories(self) -> tuple[list[Memory], Memory]:
+    def _memories(self) -> tuple[list[Store], Store]:
         m, plan, path = self._m, self._plan, self._plan.path
         depth, bits = plan.learnt_depth, path.learnt_weight_bits
         words = plan.schedules[-1].weights().reshape(self._neurons, -1, path.lanes)
@@ -51,11 +52,11 @@ class Learning:
         lanes = np.pad(words, ((0, 0), (0, spare), (0, 0))).reshape(depth, -1).T.tolist()
         place = place_ram(path.chip, depth, bits)
         weights = [
-            memory(m, f"learnt_{lane}", place, signed(bits), column)
+            Store(m, f"learnt_{lane}", place, signed(bits), column)
             for lane, column in enumerate(lanes)
         ]
         place = place_ram(path.chip, len(plan.biases), path.sum_bits)
-        return weights, memory(m, "biases", place, signed(path.sum_bits), plan.biases.tolist())
+        return weights, Store(m, "biases", place, signed(path.sum_bits), plan.biases.tolist())
 
     def _locate(self) -> tuple[Value, Value]:
         """The place and lane of the weight at `_index`, a cycle later."""
@@ -88,19 +89,15 @@ class Learning:
         bits = len(self._place)
         running = Cat(wire(m, word.places[0] - base, "learnt_place", bits + 1)[:bits], neuron)
         address = wire(m, Mux(self.busy, Cat(self._place, self._neuron), running), "learnt_address")
-        self._read = [ram.read_port() for ram in self._weights]
-        m.d.comb += [port.addr.eq(address) for port in self._read]
-        learnt = register(m, live, "uses_learnt")
-        return [
-            Mux(learnt, port.data, fixed)
-            for port, fixed in zip(self._read, word.weights, strict=True)
-        ]
+        self._read_weights = [ram.read(address) for ram in self._weights]
+        uses = register(m, live, "uses_learnt")
+        pairs = zip(self._read_weights, word.weights, strict=True)
+        return [Mux(uses, learnt, fixed) for learnt, fixed in pairs]
 
     def bias(self, row: Value) -> Value:
         """The bias in a row of `plan.neurons`, a cycle later."""
-        self._bias = self._biases.read_port()
-        self._m.d.comb += self._bias.addr.eq(Mux(self.busy, self._bias_row, row))
-        return self._bias.data
+        self._read_bias = self._biases.read(Mux(self.busy, self._bias_row, row))
+        return self._read_bias
 
     @property
     def _bias_row(self) -> Value:
@@ -152,8 +149,8 @@ class Learning:
         is_bias = register(m, self._index == self._inputs, "edits_bias")
         exists = (self._index <= self._inputs) & (self._neuron < self._neurons)
         exists = register(m, exists, "edit_exists")
-        weight = select([read.data for read in self._read], self._lane)
-        old = register(m, Mux(exists, Mux(is_bias, self._bias.data, weight), 0), "edit_old")
+        weight = select(self._read_weights, self._lane)
+        old = register(m, Mux(exists, Mux(is_bias, self._read_bias, weight), 0), "edit_old")
         size = Mux(is_bias, 1, select(inputs, self._lane))
         change = register(m, Mux(gains, size, -size), "edit_change")
         moved = Mux(self.serving, port.write_data, old + change)
@@ -161,14 +158,11 @@ class Learning:
         m.d.comb += [port.ready.eq(self.serving & done), port.read_data.eq(old)]
 
         writes = wire(m, done & exists & (self.correcting | port.write), "edit_writes")
-        bias = self._biases.write_port()
-        m.d.comb += [bias.addr.eq(self._bias_row), bias.en.eq(writes & is_bias)]
-        m.d.comb += bias.data.eq(_saturated(new, learner.bias_limit))
+        self._biases.write(self._bias_row, _saturated(new, learner.bias_limit), writes & is_bias)
         weight = wire(m, _saturated(new, learner.weight_limit), "edit_weight")
         for lane, ram in enumerate(self._weights):
-            write = ram.write_port()
-            m.d.comb += [write.addr.eq(Cat(self._place, self._neuron)), write.data.eq(weight)]
-            m.d.comb += write.en.eq(writes & ~is_bias & (self._lane == lane))
+            enable = writes & ~is_bias & (self._lane == lane)
+            ram.write(Cat(self._place, self._neuron), weight, enable)
 
 
 def _saturated(value: Value, limit: int) -> Value:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 
 from amaranth.hdl import Cat, Const, Module, Mux, Shape, ShapeLike, Signal, Value
 from amaranth.lib.memory import Memory
@@ -87,11 +88,32 @@ def lookup(values: Sequence[int], index: Value) -> Value:
     return chosen
 
 
-def memory(m: Module, name: str, place: Place, shape: ShapeLike, init: Sequence[object]) -> Memory:
-    # No word is used in the cycle in which it is written, so a collision needs no logic.
-    attrs = {"ram_style": place.style, "no_rw_check": 1}
-    m.submodules[name] = made = Memory(shape=shape, depth=len(init), init=init, attrs=attrs)
-    return made
+class Store:
+    """A memory, whose ports have names in a waveform."""
+
+    def __init__(
+        self, m: Module, name: str, place: Place, shape: ShapeLike, init: Sequence[int]
+    ) -> None:
+        # No word is used in the cycle in which it is written, so a collision needs no logic.
+        attrs = {"ram_style": place.style, "no_rw_check": 1}
+        self._m, self._name = m, name
+        self._memory = Memory(shape=shape, depth=len(init), init=init, attrs=attrs)
+        m.submodules[name] = self._memory
+
+    def read(self, address: Value, enable: Value | None = None) -> Value:
+        """The word that `address` pointed at a cycle ago, or when last enabled."""
+        port = self._named(self._memory.read_port(), "read")
+        self._m.d.comb += [port.addr.eq(address), port.en.eq(1 if enable is None else enable)]
+        return port.data
+
+    def write(self, address: Value, word: Value, enable: Value) -> None:
+        port = self._named(self._memory.write_port(), "write")
+        self._m.d.comb += [port.addr.eq(address), port.data.eq(word), port.en.eq(enable)]
+
+    def _named(self, port: Any, kind: str) -> Any:
+        for role, signal in (("address", port.addr), ("data", port.data), ("enable", port.en)):
+            signal.name = f"{self._name}_{kind}_{role}"
+        return port
 
 
 def read_table(
@@ -101,9 +123,8 @@ def read_table(
     stored = iter(())
     if table.width:
         place = place_rom(chip, table.depth, table.width)
-        port = memory(m, f"{name}_rom", place, table.width, table.words()).read_port()
-        m.d.comb += [port.addr.eq(address), port.en.eq(1 if enable is None else enable)]
-        stored = iter(port.data)
+        rom = Store(m, f"{name}_rom", place, table.width, table.words())
+        stored = iter(rom.read(address, enable))
     fields = {}
     for column, changing in table.stored.items():
         shape = Shape(max(table.bits(column), 1), table.is_signed(column))
@@ -117,7 +138,7 @@ def read_table(
 
 
 def shift_and_clamp(value: Value, fields: Fields) -> Value:
-    """`min(max(value, 0) >> shift, full)` for a signed value, by the fields of `clamp_columns`."""
+    """`min(max(value, 0) >> shift, full)`, by the fields of `clamp_columns`."""
     magnitude, full = value[:-1], fields["full"]
     shifted = magnitude[Const.cast(fields["least_shift"]).value :] >> fields["shift"]
     overflows = (magnitude & fields["overflow"]).any()
