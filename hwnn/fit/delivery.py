@@ -43,6 +43,10 @@ def learn(
         notes.append(f"The search was stopped early; this is the best of {count} candidates.")
         warn(f"stopped early; keeping the best of the {count} candidates so far")
         chosen, final = _deliver(search, rng, measure=False, refit=False)
+    if "instructions" in final.bill.cost and budget.max_cycles:
+        notes.append(
+            f"On {budget.board.name}, --max-cycles counts instructions, and some take longer."
+        )
     facts = {**_cost_facts(final.bill), "tradeoff": _tradeoff(search, chosen, final)}
     return Trained(_fitted(final.model, budget, final.bill), notes=notes, facts=facts)
 

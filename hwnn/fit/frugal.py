@@ -72,7 +72,8 @@ class Run:
         if start.tick >= _FROZEN:
             self._freeze(1)
         self._least = goal.prices.first * (problem.outputs + 1) + goal.prices.neuron
-        self.size = min(max(goal.size, self._least), goal.most)
+        self._most = max(goal.most, self._least)
+        self.size = self._allowed(goal.size)
         """What the network is being pruned to."""
         self.pruned = self.frozen = start
         self._pull = 1.0
@@ -161,7 +162,7 @@ class Run:
         for attempt in range(1, tries + 1):
             size = min(size, alive)
             load = self._load(size)
-            if load <= 1 and (load > 0.985 or size in (alive, self._goal.most)):
+            if load <= 1 and (load > 0.985 or size in (alive, self._most)):
                 size /= load
                 break
             under, over = ((size, load), over) if load <= 1 else (under, (size, load))
@@ -171,8 +172,11 @@ class Run:
                 )
             else:
                 size /= load**attempt  # a cost that has a fixed part moves less than the size
-            size = min(max(size, self._least), self._goal.most)
-        self.size = min(size, self._goal.most)
+            size = self._allowed(size)
+        self.size = self._allowed(size)
+
+    def _allowed(self, size: float) -> float:
+        return min(max(size, self._least), self._most)
 
     def _trim(self) -> None:
         """Prune until the model really fits, or is too small to be of use."""
@@ -237,7 +241,7 @@ class Run:
 def _narrowed(grids: Sequence[Grid], used: Sequence[Floats]) -> list[Grid]:
     """The grids of only these hidden neurons. The first layer keeps every input."""
     found: list[Grid] = []
-    for grid, kept in zip(grids, [*used[1:], slice(None)], strict=True):
+    for grid, kept in zip(grids, [*used[1:], np.ones(len(grids[-1].unit), bool)], strict=True):
         gives = replace(grid.gives, step=grid.gives.step[kept], zero=grid.gives.zero[kept])
         own = {key: getattr(grid, key)[kept] for key in ("unit", "origin", "shift")}
         given = found[-1].gives if found else grid.given

@@ -108,7 +108,7 @@ class Pruner:
 
 def in_use(matrices: Sequence[Floats]) -> list[Floats]:
     """Which inputs, and which neurons of each hidden layer, are read. Never none."""
-    read = [matrix[:, :-1].any(axis=0) for matrix in matrices]
+    read = [np.asarray(matrix[:, :-1].any(axis=0)) for matrix in matrices]
     for used in read:
         used[0] |= not used.any()
     return read
@@ -116,7 +116,7 @@ def in_use(matrices: Sequence[Floats]) -> list[Floats]:
 
 def only(network: Network, used: Sequence[Floats]) -> Network:
     """The network with only these inputs and hidden neurons."""
-    neurons = [*used[1:], slice(None)]
+    neurons = [*used[1:], np.ones(network.shape[-1], bool)]
     return Network(
         [
             Dense(layer.weights[kept][:, read], layer.bias[kept], layer.activation)

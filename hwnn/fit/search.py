@@ -77,7 +77,7 @@ class Search:
 
     def _ordinary_widths(self) -> list[Trial]:
         settings = self.study.settings
-        choices = [{}] + [{"bits": b, "input_bits": max(b, 3)} for b in (6, 4, 3, 2)]
+        choices = [{}, *({"bits": b, "input_bits": max(b, 3)} for b in (6, 4, 3, 2))]
         taken = {key for key in ("bits", "input_bits") if getattr(settings, key) is not None}
         taken |= {"input_bits"} if settings.task == "recall" else set()
         open_ = dict.fromkeys(tuple(x for x in c.items() if x[0] not in taken) for c in choices)

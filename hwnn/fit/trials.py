@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -28,7 +29,7 @@ class Trial:
     target: Target
     design: Design | None = None
     """`None` for ordinary training, which prunes nothing."""
-    widths: Mapping[str, int] = field(default_factory=dict)
+    widths: Mapping[str, Any] = field(default_factory=dict)
     """The options of ordinary training."""
     steps: int = 0
     size: float | None = None
