@@ -28,7 +28,7 @@ BOARDS = {
     "gowin": ["tangnano9k"],
     "xilinx7": ["arty"],
 }
-FITTED_SEEDS = {"ice40": range(80), "ecp5": range(24), "gowin": range(24), "xilinx7": range(18)}
+FITTED_SEEDS = {"ice40": range(60), "ecp5": range(16), "gowin": range(14), "xilinx7": range(12)}
 FIRST_UNSEEN_SEED = 1_000
 
 
