@@ -67,6 +67,7 @@ def test_no_option_is_ignored(job, key, value):
         ("classify", {"hidden": 0, "activation": "relu"}, "--activation cannot be used with"),
         ("classify", {"rule": "perceptron", "activation": "step"}, "for 3 classes"),
         ("classify", {"task": "cluster"}, "learns without a target"),
+        ("perceptron", {"activation": "tanh", "slope": np.float64(2)}, "--slope cannot be used"),
         ("regress", {"rule": "perceptron"}, "--rule perceptron cannot learn --task regress"),
         ("associate", {"task": "classify"}, "takes one --target"),
         ("cluster", {"task": "regress"}, "needs something to predict"),

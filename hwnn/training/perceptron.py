@@ -20,7 +20,7 @@ from hwnn.training.splits import Rows
 _BLOCKS = 6000
 """Blocks of rows to present, in all."""
 _PERSISTENCE = 8
-"""How many times as long a run may take while it has almost converged."""
+"""How many times as long a small run may take while it has almost converged."""
 
 
 def learn(data: Dataset, settings: Settings, rng: np.random.Generator) -> Trained:
@@ -113,7 +113,7 @@ def _run(
             curve.append({"step": epoch, "loss": fewest / len(rows)})
             advance(1)
             hopeless = fewest > len(rows) // 50 and (epoch - improved) * blocks > 1000
-            nearly = effort == 1 and fewest <= min(len(rows) // 200 + 1, 20)
+            nearly = weights.size <= 256 and fewest <= min(len(rows) // 200 + 1, 20)
             if not fewest or hopeless or (epoch >= epochs and not nearly):
                 break
     return pocket, fewest, curve

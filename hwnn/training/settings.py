@@ -75,6 +75,7 @@ class Settings:
         if self.slope is not None:
             if not (isinstance(self.slope, Real) and 0.01 <= float(self.slope) <= 100):
                 raise InputError(f"--slope must be from 0.01 to 100, not {self.slope!r:.40}")
+            self.__dict__["slope"] = float(self.slope)
             if self.activation not in ("sigmoid", "tanh"):
                 raise InputError("--slope needs --activation sigmoid or tanh; add one or drop it")
         if self.start is not None:
