@@ -287,11 +287,11 @@ def test_one_glitch_does_not_flatten_a_column(saved):
 
 
 def test_a_rare_class_survives(saved):
-    rows = np.random.default_rng(2).normal(size=(20_000, 4))
-    rows[::1000, 0] += 40
+    rows = np.random.default_rng(2).normal(size=(60_000, 4))
+    rows[::20_000, 0] += 40
     alarm = {"w": np.float32([[1], [0], [0], [0]]), "limit": np.float32([-30])}
     path = saved(graph(node("Gemm", "x w limit", "z"), node("Sigmoid", "z", "y"), constants=alarm))
-    assert hwnn.convert(path, rows).predict(rows[::1000]).all()
+    assert hwnn.convert(path, rows).predict(rows[::20_000]).all()
 
 
 def test_too_few_bits_are_obeyed_with_a_warning(saved):
