@@ -26,7 +26,7 @@ TRACES = {
     "computing": ("computing", False),
     "neuron_row": ("neuron", False),
     "x_0": ("input, lane 0", False),
-    "program_weight_0": ("weight, lane 0", True),
+    "w_0": ("weight, lane 0", True),
     "accumulator": ("accumulator", True),
     "o__valid": ("result ready", False),
 }
