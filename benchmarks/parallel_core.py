@@ -91,7 +91,13 @@ class Bench:
 
     def ours(self, model, stages, **how):
         options = bare(model, stages, how["family"])
-        return self.measure(hdl.verilog(model, options), options.name, quick=True, **how)
+        return self.measure(logic(model, options), options.name, quick=True, **how)
+
+
+def logic(model, options):
+    """The Verilog without its heading."""
+    verilog = hdl.verilog(model, options)
+    return verilog[verilog.index("\nmodule") :]
 
 
 def bare(model, stages, family):
@@ -161,7 +167,7 @@ def estimates(bench):
                 board = BOARDS[family]
                 options = Options.for_model(model, arch="parallel", stages=stages, board=board)
                 cells = bench.measure(
-                    hdl.verilog(model, options), options.name, family=family
+                    logic(model, options), options.name, family=family
                 ).cells
                 errors.append(f"{cells:,} ({hdl.cost(model, options).cells / cells - 1:+.1%})")
             yield title, stages, *errors

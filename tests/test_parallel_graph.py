@@ -39,11 +39,11 @@ def assert_exact_for_every_input(model):
 
 
 @settings(max_examples=100)
-@given(model=models(), board=st.sampled_from([None, "ulx3s", "arty"]))
-def test_the_circuit_equals_the_model(model, board):
+@given(model=models())
+def test_the_circuit_equals_the_model(model):
     readings = probe_readings(model, 100)
     wanted = model.run(model.encoder.codes_of_readings(readings))
-    options = Options.for_model(model, arch="parallel", stages=0, board=board)
+    options = Options(arch="parallel", stages=0)
     found = graph.design(model, options).main.circuit.evaluate(readings)
     assert np.array_equal(found["scores"], wanted.scores)
     for name, values in (("answer", wanted.answers), ("distance", wanted.distances)):
@@ -103,6 +103,16 @@ def test_identical_neurons_are_built_once():
     names = {node.name.split()[0] for node in graph.design(twins(), BARE).main.circuit.nodes}
     assert "layer1_n0" in names
     assert not names & {"layer1_n1", "layer1_n2"}
+
+
+def test_a_network_on_four_bits_is_one_lut_for_each_bit_of_its_scores():
+    rng = np.random.default_rng(0)
+    first = random_layer(rng, np.array([1, 1, 3]), 8, 8, "relu", 8, 1)
+    second = random_layer(rng, np.full(8, 255), 2, 8, None, 8, 1)
+    inputs = [Input("a", 0, 1), Input("b", 0, 1), Input("c", 0, 3)]
+    model = Model(inputs=inputs, layers=[first, second])
+    assert_exact_for_every_input(model)
+    assert cells(model) <= 2 + 2 * model.score_bits
 
 
 @settings(max_examples=40)

@@ -33,8 +33,8 @@ class ParallelCore(wiring.Component):
         super().__init__(plain if self._clockless else ports.streams(model, options))
 
     def elaborate(self, platform: Any) -> Module:
-        m = Module()
         built = design(self._model, self._options)
+        m = Module()
         if self._clockless:
             m.d.comb += self.y.eq(_build(m, built.main, self.x)["scores"])
         elif built.encoder is None:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from math import ceil
 from typing import NamedTuple
 
-from hwnn.hdl.graph.circuit import LUT_INPUTS, Add, Lookup, Node, Or, Select
+from hwnn.hdl.graph.circuit import LUT_INPUTS, Add, Lookup, Node, Or, Select, support
 from hwnn.hdl.graph.schedule import Schedule, crossings
 
 _TILE = 8
@@ -116,7 +116,7 @@ def _gates(nodes: list[Node], size: int) -> dict[int, _Gate]:
             if isinstance(node, Select):
                 inputs = [node.condition, node.a[place], node.b[place]]
             elif isinstance(node, Lookup):
-                inputs = [node.inputs[n] for n in _support(node.truths[place], len(node.inputs))]
+                inputs = [node.inputs[n] for n in support(node.truths[place], len(node.inputs))[0]]
             else:
                 inputs = node.inputs
             wires = _absorbed({literal >> 1 for literal in inputs if literal > 1}, gates, size)
@@ -139,13 +139,6 @@ def _absorbed(wires: set[int], gates: dict[int, _Gate], size: int) -> set[int]:
             break
         wires = wider
     return wires
-
-
-@lru_cache(4096)
-def _support(truth: int, inputs: int) -> list[int]:
-    """The inputs on which a truth table depends."""
-    ones = 2**2**inputs - 1
-    return [n for n in range(inputs) if (truth ^ truth >> 2**n) & ones // (2**2**n + 1)]
 
 
 @lru_cache(4096)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +14,13 @@ Bits = list[int]
 """Literals, lowest bit first. Wire `n` is `2 * n`, and `literal ^ 1` is the inverse of a literal.
 Wire 0 is ground, so the literals 0 and 1 are those constants."""
 
+Function = tuple[tuple[int, ...], int]
+"""Wires, and a truth table that depends on every one of them."""
+
 TRUE, INVERTED, BOTH = 1, 2, 3
 """The forms in which a wire exists."""
 
 LUT_INPUTS = 4
-_LUT_CASES = (0xAAAA, 0xCCCC, 0xF0F0, 0xFF00)
-"""The truth table of each input of a LUT."""
 
 
 class Word(NamedTuple):
@@ -118,8 +120,9 @@ class Circuit:
     times: list[float] = field(default_factory=lambda: [0.0])
     """For each wire, when it settles in nanoseconds, as a guide to building shallow trees."""
 
-    _known: dict[tuple[int, ...], int] = field(default_factory=dict)
-    """The wire of each lookup so far, by its truth table and inputs."""
+    _functions: dict[int, Function] = field(default_factory=dict)
+    """What each literal that is looked up stands for."""
+    _literals: dict[Function, int] = field(default_factory=dict)
 
     def wire(self, time: float) -> int:
         self.forms.append(0)
@@ -141,20 +144,29 @@ class Circuit:
         kinds = [forms[bit >> 1] ^ BOTH * (bit & 1) for bit in bits]
         return kinds.count(INVERTED), kinds.count(TRUE)
 
+    def basis(self, bits: Bits) -> tuple[Bits, list[int]] | None:
+        """Few enough wires for one LUT that decide all the bits, and each bit's truth table."""
+        roots: set[int] = set()
+        for bit in bits:
+            if bit > 1:
+                roots.update(self._functions[bit][0] if bit in self._functions else [bit & ~1])
+                if len(roots) > LUT_INPUTS:
+                    wires = sorted({bit & ~1 for bit in bits if bit > 1})
+                    return _as_truths(bits, wires, {}) if len(wires) <= LUT_INPUTS else None
+        return _as_truths(bits, sorted(roots), self._functions)
+
     def add(self, adder: Add) -> None:
         """An adder of very few bits is cheaper as plain logic, which also inverts for nothing."""
         inputs = adder.inputs
-        wires = list({bit & ~1: None for bit in inputs if bit > 1})
-        if len(wires) > LUT_INPUTS:
+        if not (basis := self.basis(inputs)):
             self.need(inputs)
             self.nodes.append(adder)
             return
-        ones = 2**2 ** len(wires) - 1
-        values = {0: 0, 1: ones}
-        for wire, truth in zip(wires, _LUT_CASES, strict=False):
-            values[wire], values[wire ^ 1] = truth & ones, ~truth & ones
-        truths = _results(adder, values)[: len(adder.out)]
+        wires, truths = basis
+        truths = _results(adder, dict(zip(inputs, truths, strict=True)))[: len(adder.out)]
         self.nodes.append(Lookup(adder.name, adder.out, wires, truths))
+        for bit, truth in zip(adder.out, truths, strict=True):
+            self._define(bit, _simplest(wires, truth))
 
     def any(self, name: str, bits: Bits) -> int:
         live = [bit for bit in dict.fromkeys(bits) if bit]
@@ -177,29 +189,30 @@ class Circuit:
         return result
 
     def lookup(self, name: str, index: Bits, table: Sequence[int], width: int) -> Bits:
-        """The low `width` bits of `table[index]`."""
-        toggles: dict[int, int] = {}
-        for place, bit in enumerate(index):
-            if bit > 1:
-                toggles[bit & ~1] = toggles.get(bit & ~1, 0) | 1 << place
-        cases = [sum((bit & 1) << place for place, bit in enumerate(index))]
-        for toggle in toggles.values():
-            cases += [case ^ toggle for case in cases]
-        wires, ones = list(toggles), 2 ** len(cases) - 1
-        found = {0: 0} | {ones // (2**2**n + 1) << 2**n: wire for n, wire in enumerate(wires)}
+        """The low `width` bits of `table[index]`. No function is built twice."""
+        own = sorted({bit & ~1 for bit in index if bit > 1})
+        wires, truths = self.basis(index) or _as_truths(index, own, {})
+        entries = [table[place] for place in transposed(truths, 2 ** len(wires))]
         node, result = Lookup(name, [], wires, []), []
-        for place in range(width):
-            truth = sum((table[case] >> place & 1) << n for n, case in enumerate(cases))
-            flip = truth & 1
-            key = (truth ^ flip * ones, *wires)
-            if key[0] not in found and key not in self._known:
+        for truth in transposed(entries, width):
+            function = needs, simple = _simplest(wires, truth)
+            if len(needs) < 2:
+                result.append(sum(needs) ^ simple & 1)
+                continue
+            if function not in self._literals:
                 node.out += self._gates(1, wires)
                 node.truths.append(truth)
-                self._known[key] = node.out[-1] ^ flip
-            result.append((found[key[0]] if key[0] in found else self._known[key]) ^ flip)
+                self._define(node.out[-1], function)
+            result.append(self._literals[function])
         if node.out:
             self.nodes.append(node)
         return result
+
+    def _define(self, bit: int, function: Function) -> None:
+        wires, truth = function
+        for literal, own in ((bit, function), (bit ^ 1, (wires, truth ^ 2**2 ** len(wires) - 1))):
+            self._functions[literal] = own
+            self._literals.setdefault(own, literal)
 
     def _gates(self, count: int, inputs: Bits) -> Bits:
         time = max(self.times[bit >> 1] for bit in inputs) + delays.GATE
@@ -252,6 +265,45 @@ class Circuit:
         }
 
 
+def transposed(numbers: Sequence[int], width: int) -> list[int]:
+    """For each of `width` places, a number made of the numbers' bits in that place."""
+    found = [0] * width
+    for n, number in enumerate(numbers):
+        for place in range(width):
+            if number >> place & 1:
+                found[place] |= 1 << n
+    return found
+
+
+@lru_cache(4096)
+def support(truth: int, inputs: int) -> tuple[tuple[int, ...], int]:
+    """The inputs on which a truth table depends, and the table of those alone."""
+    ones = 2**2**inputs - 1
+    needs = tuple(n for n in range(inputs) if (truth ^ truth >> 2**n) & ones // (2**2**n + 1))
+    cases = [0]
+    for n in needs:
+        cases += [case | 1 << n for case in cases]
+    return needs, sum((truth >> case & 1) << n for n, case in enumerate(cases))
+
+
+def _simplest(wires: Bits, truth: int) -> Function:
+    needs, simple = support(truth, len(wires))
+    return tuple(wires[n] for n in needs), simple
+
+
+def _as_truths(bits: Bits, wires: Bits, functions: dict[int, Function]) -> tuple[Bits, list[int]]:
+    ones = 2**2 ** len(wires) - 1
+    values = {0: 0, 1: ones}
+    for n, wire in enumerate(wires):
+        values[wire ^ 1] = ones // (2**2**n + 1)
+        values[wire] = values[wire ^ 1] ^ ones
+    for bit in bits:
+        if bit not in values:
+            inputs, truth = functions[bit]
+            [values[bit]] = _looked_up(inputs, [truth], values)
+    return wires, [values[bit] for bit in bits]
+
+
 def _as_mask(bits: Ints) -> int:
     return int.from_bytes(np.packbits(bits, bitorder="little").tobytes(), "little")
 
@@ -271,7 +323,11 @@ def _results(node: Node, values: dict[int, int]) -> list[int]:
         for bit in node.inputs:
             result |= values[bit]
         return [result]
+    return _looked_up(node.inputs, node.truths, values)
+
+
+def _looked_up(inputs: Sequence[int], truths: list[int], values: dict[int, int]) -> list[int]:
     cases = [values[1]]
-    for bit in node.inputs:
+    for bit in inputs:
         cases = [case & values[form] for form in (bit ^ 1, bit) for case in cases]
-    return [sum(case for n, case in enumerate(cases) if truth >> n & 1) for truth in node.truths]
+    return [sum(case for n, case in enumerate(cases) if truth >> n & 1) for truth in truths]

@@ -108,6 +108,14 @@ def _add(
     if not width:
         return Sum([], [], [low])
     columns, bias = _columns(words, bias, width)
+    if basis := circuit.basis([bit for column in columns for bit in column]):
+        wires, truths = basis
+        terms = list(
+            zip((n for n, column in enumerate(columns) for _ in column), truths, strict=True)
+        )
+        cases = range(2 ** len(wires))
+        sums = (bias + sum((truth >> case & 1) << n for n, truth in terms) for case in cases)
+        return Sum([], wires, [low + (value - low) % 2**width for value in sums])
     bits, rest = _reduce(circuit, name, columns, bias, price)
     if len(bits) == width:
         bias, rest = 0, [[bits.pop()]]

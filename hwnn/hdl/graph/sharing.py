@@ -38,10 +38,12 @@ def signed_digits(weights: Ints) -> Ints:
 def products(circuit: Circuit, name: str, inputs: list[Word], weights: Ints) -> list[list[Word]]:
     """For each neuron, words that add up to `weights @ inputs`."""
     terms: list[list[Word]] = [[] for _ in weights]
+    # Narrow words make as many pairs as wide ones, and save less.
+    size = _BLOCK_TERMS * min(max(1, *(len(word.bits) for word in inputs)), 4) // 4
     for top in range(0, len(weights), _BLOCK_NEURONS):
         digits = signed_digits(weights[top : top + _BLOCK_NEURONS])
         most = np.count_nonzero(digits, axis=(1, 2)).max()
-        for block in np.array_split(np.arange(len(inputs)), most // _BLOCK_TERMS + 1):
+        for block in np.array_split(np.arange(len(inputs)), most // size + 1):
             search = _Search(circuit, name, [inputs[n] for n in block], digits[:, block])
             search.run()
             for neuron, word in search.terms():
@@ -63,7 +65,6 @@ class _Search:
         self.uses = [0] * len(words)
         self.opposite = [0] * len(words)
         self.by_neuron: list[set[tuple[int, int, int]]] = [set() for _ in digits]
-        self.bits_saved: dict[tuple[int, ...], int] = {}
         self.sizes = [self._size(word) for word in words]
         for neuron, word, shift in np.argwhere(digits).tolist():
             negative = int(digits[neuron, word, shift] < 0)
@@ -133,6 +134,8 @@ class _Search:
         (x_bits, x_span), (y_bits, y_span) = self.sizes[x], self.sizes[y]
         width = (x_span + (y_span << shift)).bit_length()
         overlap, saved = min(x_bits - shift, y_bits), x_bits + y_bits - width
+        if x_bits == y_bits == overlap == 1:
+            return count - 3  # two bits stay two, but a third can then join them for nothing
         if overlap < 1 or saved < 1:
             return 0
         rivals = self.uses[x].bit_count() + self.uses[y].bit_count() - 2 * count
