@@ -16,6 +16,7 @@ _RISES = (*(1.5**step for step in range(16)), 1e9)
 _MOST_GROWTH = 4 / 3
 """Under --optimize size, the most flash to take, beside the least that would do."""
 _USUAL_FLASH = 128 * 1024
+"""What kernels are chosen for, unless a board of the target's own is named."""
 _SKETCH_FLASH = 16 * 1024
 _MOST_SLACK = 0.08
 """Of the stated worst case, the share that slow rows may fall short by."""
@@ -86,12 +87,12 @@ def choose(
 
     `pace` is the work that one of the core's instructions does, beside a plain one.
     """
-    board, flash = plan.options.board, _USUAL_FLASH
+    compact = int(_MOST_GROWTH * sum(min(each.flash for each in among) for among in layers))
+    board, flash = plan.options.board, max(_USUAL_FLASH, compact)
     if isinstance(board, Microcontroller) and board.chip in chips:
         flash = board.flash - board.runtime_flash - min(_SKETCH_FLASH, board.flash // 8)
     if plan.options.optimize == "size":
-        least = sum(min(candidate.flash for candidate in among) for among in layers)
-        flash = min(flash, int(_MOST_GROWTH * least))
+        flash = min(flash, compact)
     figures = []
     for among in layers:
         shortfalls = np.array([candidate.shortfalls for candidate in among])

@@ -180,7 +180,12 @@ class Cortex(Engine):
         script, elf = sources[0].with_suffix(".ld"), sources[0].with_suffix(".elf")
         write_file(script, _LINKER_SCRIPT)
         compiler = [tools.require("arm-none-eabi-gcc"), f"-mcpu={self._cpu}", "-mthumb"]
-        sections = ["-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"]
+        sections = [
+            "-fno-exceptions",
+            "-ffunction-sections",
+            "-fdata-sections",
+            "-Wl,--gc-sections",
+        ]
         linking = ["-nostdlib", "-T", script.name, f"-Wl,-e,{entry},-u,{entry}", "-lc", "-lgcc"]
         names = [source.name for source in sources]
         tools.run(

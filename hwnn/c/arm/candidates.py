@@ -14,7 +14,7 @@ from hwnn.c.pricing import PRICES, Candidate, Trace
 from hwnn.model import Ints
 
 _UNROLLS = {"speed": (1, 4, 8), "size": (1, 2, 4)}
-_MOST_IMMEDIATES = 16_000
+_MOST_IMMEDIATES = 20_000
 _MOST_UNROLLED_NEURONS = 128
 
 
@@ -59,6 +59,6 @@ def candidates(
     # Writing out immediates takes long, so it is left to layers on which they could win.
     to_beat = min(kernel.longest + price * kernel.flash for kernel, _, _ in kernels)
     least = least_instructions(core, stage)
-    if least <= _MOST_IMMEDIATES and least * (1 + 2 * price) < to_beat:
+    if stage.layer.nonzero_weights <= _MOST_IMMEDIATES and least * (1 + 2 * price) < to_beat:
         kernels.append((immediate_kernel(core, stage, source, sums), 1, neurons))
     return [layer for kernel in kernels for layer in finished(*kernel)]

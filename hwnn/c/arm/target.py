@@ -30,6 +30,8 @@ class Cortex(Target):
     rank: int
     chips: tuple[str, ...]
     core: type[Thumb]
+    float_instructions: int
+    """At most, for libgcc to convert, multiply and add where there is no FPU."""
 
     def code(self, plan: Plan) -> str:
         codes = {
@@ -49,6 +51,7 @@ class Cortex(Target):
             ram=built.stack + self.core.call_stack,
             cycles=built.worst + call,
             mean_cycles=None if codes is None else float(built.instructions(codes).mean()) + call,
+            float_cycles=self.float_instructions * plan.gives_value,
             unit="instructions",
             kernels=tuple(layer.kernel.title for layer in built.layers),
         )

@@ -10,5 +10,6 @@ TARGETS = [
         rank=21,
         chips=("cortex-m0", "cortex-m3"),
         core=Thumb,
+        float_instructions=350,
     )
 ]

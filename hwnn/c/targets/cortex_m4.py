@@ -235,5 +235,6 @@ TARGETS = [
         rank=20,
         chips=("cortex-m4", "cortex-m7"),
         core=ThumbDsp,
+        float_instructions=150,
     )
 ]

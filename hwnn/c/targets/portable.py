@@ -22,6 +22,7 @@ _MOST_SUMS = 8
 _INSTRUCTION_BYTES = 2.9
 _LAYER_INSTRUCTIONS = 12
 _CALL_INSTRUCTIONS, _CALL_STACK = 30, 48
+_FLOAT_INSTRUCTIONS = 350
 _ANSWER_INSTRUCTIONS = {"recall": 10, "anomaly": 11, "classify": 7, "cluster": 7}
 """For each score."""
 
@@ -86,6 +87,7 @@ class Portable(Target):
             cycles=each_pass * (model.max_steps if model.task == "recall" else 1)
             + _CALL_INSTRUCTIONS,
             mean_cycles=mean,
+            float_cycles=_FLOAT_INSTRUCTIONS * plan.gives_value,
             unit="instructions",
             kernels=tuple(layer.title for layer in layers),
         )
