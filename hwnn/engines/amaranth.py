@@ -22,8 +22,8 @@ _NAP_BITS = 10
 
 class Amaranth(HardwareEngine):
     name = "amaranth"
-    seconds_per_cycle = 4e-5
-    seconds_per_cell = {"serial": 1.2e-7, "parallel": 1e-6}  # noqa: RUF012
+    seconds_per_cycle = 1e-5
+    seconds_per_cell = {"serial": 1.3e-7, "parallel": 1e-6}  # noqa: RUF012
 
     def simulate(self, stimulus: Stimulus) -> Trace:
         bench = _Bench(stimulus)
@@ -73,8 +73,8 @@ class _Bench:
     async def run(self, ctx: SimulatorContext) -> None:
         stimulus = self._stimulus
         beats = [int.from_bytes(beat.tobytes(), "little") for beat in stimulus.beats()]
-        for place, value in np.ndenumerate(stimulus.restored):
-            await self._access(ctx, *place, written=int(value))
+        for (neuron, index), value in np.ndenumerate(stimulus.restored):
+            await self._access(ctx, neuron, index, int(value))
         if stimulus.reset_after and beats:
             await self._interrupt(ctx, beats)
         await self._stream(ctx, beats)

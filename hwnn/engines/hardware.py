@@ -117,10 +117,10 @@ class HardwareEngine(Engine):
     def rows_per_second(self, model: Model, options: Options) -> float:
         if options.arch == "serial":
             cost = hdl.cost(model, options)
-            cycles, cells = cost.interval, cost.cells + 60 * cost.dsps
+            cycles, cells = cost.interval, cost.cells + 30 * cost.dsps
         else:
             # The exact size would take as long to find as a quick check may take in all.
-            digits = sum(np.count_nonzero(x.weights) * (x.weight_bits + 2) for x in model.layers)
+            digits = sum(x.nonzero_weights * (x.weight_bits + 2) for x in model.layers)
             cycles, cells = max(model.max_steps, 1), digits + 20 * sum(model.shape)
         if options.learn:
             cycles += 10 * model.layers[-1].inputs

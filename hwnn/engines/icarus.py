@@ -9,8 +9,8 @@ from hwnn.engines.verilog_bench import BENCH, VerilogEngine
 class Icarus(VerilogEngine):
     name = "icarus"
     needs = ("iverilog", "vvp")
-    seconds_per_cycle = 1e-5
-    seconds_per_cell = {"serial": 6e-8, "parallel": 1e-6}  # noqa: RUF012
+    seconds_per_cycle = 5e-6
+    seconds_per_cell = {"serial": 4e-8, "parallel": 1e-6}  # noqa: RUF012
 
     def build(self, source: str, folder: Path, *, vcd: bool) -> list[str | Path]:
         (folder / "bench.v").write_text(source, "utf-8")

@@ -41,7 +41,7 @@ class _Printer:
         self._aliases: dict[int, bool] = {}
         self._live = self._find_live()
         self._purpose = ""
-        self._declarations: list[str] = []
+        self._declarations: list[tuple[str, str]] = []
         self._body: list[str] = []
 
     def lines(self) -> Iterator[str]:
@@ -58,7 +58,8 @@ class _Printer:
                 title = ": ".join(section.path or [self._name]).replace("_", " ")
                 yield from ("", f"  // ---- {title} ".ljust(_COLUMNS, "-"))
                 yield from (f"  // {line}" for line in textwrap.wrap(section.comment, _COLUMNS - 5))
-                yield from ("", *self._declarations) if self._declarations else ()
+                declarations = [line for _, line in sorted(self._declarations)]
+                yield from ("", *declarations) if declarations else ()
                 yield from ("", *map(_wrapped, self._body))
         for pin in self._design.pins:
             if not pin.is_input and not self._is_driven(pin.signal):
@@ -131,7 +132,8 @@ class _Printer:
                 return Const(signal.init, signal.shape())
             if self._is_alias(signal):
                 return self._design.wires[id(signal)]
-            self._declarations.append(f"  {self._declaration(signal)};")
+            line = f"  {self._declaration(signal)};"
+            self._declarations.append((self._wires[id(signal)].name, line))
         return self._wires[id(signal)]
 
     def _declaration(self, signal: Signal) -> str:
@@ -274,7 +276,8 @@ def _clearing(assignments: list[Put]) -> Iterator[Put]:
 def _branch(head: str, body: list[str], depth: int) -> list[str]:
     indent = "  " * depth
     if len(body) == 1 and not body[0].lstrip().startswith("if ("):
-        return [f"{indent}{head} {body[0].lstrip()}"]
+        line = f"{indent}{head} {body[0].lstrip()}"
+        return [line] if len(line) <= _COLUMNS else [indent + head, *body]
     return [f"{indent}{head} begin", *body, f"{indent}end"]
 
 

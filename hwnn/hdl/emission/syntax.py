@@ -84,6 +84,8 @@ def unary(operator: str, code: Code) -> Code:
 
 
 def binary(operator: str, a: Code, b: Code) -> Code:
+    if operator == "==" and isinstance(b, Number) and b.width == 1:
+        return a if b.value else inverted(a, 1)
     for kept, other, commutes in ((a, b, True), (b, a, operator in "+&|^")):
         if commutes and isinstance(other, Number):
             zero, full = other.value == 0, other.value == 2**other.width - 1

@@ -58,7 +58,7 @@ class Datapath:
             if strata or not self.learner:
                 weights = stratum.weights * (bound.input_tops > 0)
                 if layer is not layers[0]:
-                    kept = weights.any(axis=0)
+                    kept = np.count_nonzero(weights, axis=0) > 0
                     kept[0] |= not kept.any()
                 stratum = replace(stratum, weights=weights[:, kept])
             strata.insert(0, stratum)

@@ -32,7 +32,7 @@ _COMMENTS = {
 def section(m: Module, name: str) -> Module:
     """A submodule, which is a scope in a waveform, and has a title and a comment in the Verilog."""
     m.submodules[name] = inner = Module()
-    inner.comment = _COMMENTS[name]  # type: ignore[attr-defined]
+    inner.comment = _COMMENTS[name]
     return inner
 
 
@@ -74,9 +74,7 @@ def ends(counter: Value, values: range) -> Value:
     last = values[-1]
     # No smaller number has all of its ones, and the bits above those that change tell nothing.
     mask = last & (2 ** (values[0] ^ last).bit_length() - 1)
-    if mask == 2 ** len(counter) - 1:
-        return counter == last
-    return (counter & mask) == mask if mask else Const(1)
+    return Cat(bit for place, bit in enumerate(counter) if mask >> place & 1).all()
 
 
 def lookup(values: Sequence[int], index: Value) -> Value:
@@ -140,6 +138,8 @@ def read_table(
 def shift_and_clamp(value: Value, fields: Fields) -> Value:
     """`min(max(value, 0) >> shift, full)`, by the fields of `clamp_columns`."""
     magnitude, full = value[:-1], fields["full"]
-    shifted = magnitude[Const.cast(fields["least_shift"]).value :] >> fields["shift"]
+    shifted = magnitude[Const.cast(fields["least_shift"]).value :]
+    if not isinstance(fields["shift"], Const):
+        shifted >>= fields["shift"]
     overflows = (magnitude & fields["overflow"]).any()
     return Mux(value[-1], 0, Mux(overflows, full, shifted))[: len(full)]

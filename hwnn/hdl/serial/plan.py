@@ -248,8 +248,8 @@ class Plan:
         places = [*map(self.place_inputs, self.lane_groups)]
         places.append(place_rom(path.chip, self.words, width))
         blocks = sum(place.blocks for place in places)
-        cells = 300 + 12 * self.overlaps + path.lanes * (45 + 20 * self.is_sparse)
-        cells += sum(place.cells for place in places)
+        logic = 300 + 12 * self.overlaps + path.lanes * (45 + 20 * self.is_sparse)
+        cells = logic + sum(place.cells for place in places)
         lacking = 0
         if path.board:
             channels = place_rom(path.chip, path.channels.depth, path.channels.width)
