@@ -168,8 +168,8 @@ def _place(shop: Workshop, options: Options, board: Fpga, hz: int, seed: int) ->
             *_arguments(_FLOWS[board.family].place, board, shop.name),
             *("--json", "netlist.json", "--report", "report.json", "--seed", str(seed)),
             *("--freq", f"{hz / 1e6:.6f}", "--timing-allow-fail"),
-            # The newer router takes under half as long over a chip full of adders.
-            *("--router", "router2") * (options.arch == "parallel"),
+            # The newer router takes under half as long over an iCE40 full of adders.
+            *("--router", "router2") * (options.arch == "parallel" and board.family == "ice40"),
             doing=f"Placing and routing {_FIRST_RUN}",
         )
     except ToolError:

@@ -25,6 +25,7 @@ _SERVER_STACK = 50  # with a serial interrupt on top
 _INTEGER_PRINTING_STACK, _FLOAT_PRINTING_STACK = 45, 60
 # The serial link's cells in each family: a fixed part, and some for each bit that it can send.
 _LINK_CELLS = {"ice40": (270, 1.12), "ecp5": (225, 1), "gowin": (215, 1), "xilinx7": (130, 0.32)}
+_LINK_CHAIN_CELLS = 100
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,12 @@ def fits(model: Model, options: Options) -> Fit:
 
     core = hdl.cost(model, options)
     cells = core.cells + _link_cells(model, options, board.family)
+    if options.arch == "parallel":
+        from hwnn.hdl.graph import room
+
+        # Carry chains can leave an iCE40 too tight to place, while it still has cells to spare.
+        if (needed := room(model, options) + _LINK_CHAIN_CELLS) > board.cells:
+            cells = max(cells, needed)
     return fpga_fit(options, board, cells=cells, block_rams=core.block_rams, dsps=core.dsps)
 
 
