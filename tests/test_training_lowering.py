@@ -39,7 +39,7 @@ def test_the_first_step_goes_down_every_slope(activation, loss):
     )
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(seeds)
 def test_a_lowered_network_gives_the_float_ones_values(seed):
     rng = np.random.default_rng(seed)

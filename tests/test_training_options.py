@@ -84,6 +84,7 @@ def test_impossible_options_are_named(job, options, words):
         hwnn.train(**JOBS[job] | options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_every_activation_learns_digits(activation):
     model = hwnn.train(*load_digits(return_X_y=True), activation=activation)

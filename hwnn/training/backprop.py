@@ -134,15 +134,16 @@ class Run:
         problem, recipe = self._problem, self.recipe
         descent = Descent(self._start, problem.loss, decay=recipe.decay)
         rates = [recipe.rate] * recipe.steps + falling(recipe.rate, recipe.steps)
+        useful = 0
         if len(self._aside):
             useful = self._hold(descent, advance)
             self._closing_steps = max(useful, min(3 * useful, 15 * recipe.interval))
             rates = falling(recipe.rate, self._closing_steps)
         batches = Batches(problem, self._rng, size=recipe.batch, noise=recipe.noise)
         for start in range(0, len(rates), recipe.interval):
-            descent.run(batches, rates[start : start + recipe.interval])
+            descent.run(batches, some := rates[start : start + recipe.interval])
             loss = self._loss(descent, descent.parameters, self._watched)
-            self._curve.append({"step": descent.steps, "loss": loss})
+            self._curve.append({"step": useful + start + len(some), "loss": loss})
             advance(recipe.interval)
         return descent.network()
 
@@ -164,6 +165,8 @@ class Run:
             if unseen < least:
                 least, best = unseen, average.copy()
                 best_step, best_decay = descent.steps, descent.decay
+            if descent.decay > best_decay and loss > 1.5 * least:
+                break  # the decay now costs more than the overfitting did
             if unseen > max(1.03 * least, 1.25 * loss):  # overfitting
                 descent.decay = min(descent.decay * 2, 3.0)
             elif unseen < 1e-3 and not problem.is_crisp:  # exact data, which decay only bends
@@ -172,6 +175,8 @@ class Run:
             # Few noisy rows of many inputs need more decay than so few rows set aside can show.
             scarcity = (self._start.shape[0] / len(problem.data)) ** 2 * recipe.batch
             best_decay = max(best_decay, min(35 * least * scarcity, 1.0))
+        # The steps after the best are undone, so the curve shows only those that made the model.
+        del self._curve[best_step // recipe.interval :]
         descent.parameters[:], descent.decay, self._unseen_loss = best, best_decay, least
         return best_step
 
