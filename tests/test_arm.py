@@ -14,7 +14,7 @@ from hwnn.c.arm import network
 from hwnn.c.targets import portable
 from hwnn.engines.cortex import CortexM0, CortexM4, write_caller
 from hwnn.engines.host import Host
-from hwnn.model import TASKS, Input, Layer, Model
+from hwnn.model import TASKS, Input, Layer, Model, Output
 from hwnn.options import Options
 
 needs_arm = pytest.mark.needs("arm-none-eabi-gcc", "unicorn")
@@ -300,13 +300,26 @@ def test_the_portable_estimates_are_near_a_real_compiler(tmp_path):
     assert found.instructions.max() <= cost.cycles <= 1.4 * found.instructions.max()
 
 
+@needs_arm
+@both_cores
+def test_a_regression_states_the_cost_of_its_float(core, tmp_path):
+    model = random_model(3, task="regress", shape=(6, 5, 1), bits=8)
+    model = replace(model, outputs=[Output("y", 0.37, -12.5)])
+    cost, _ = assert_costs_hold(core, model, tmp_path)
+    call = "((union { float value; int bits; }){net_predict_codes(row)}).bits"
+    processor = core().load([write_caller(tmp_path, "net", "uint8_t", call)], "timed")
+    slowest = processor.measure(probe_job(model, 40).codes.astype("u1"), 4).instructions.max()
+    assert cost.cycles < slowest <= cost.cycles + cost.float_cycles
+
+
 def cost_on(board, model, optimize):
     return c.cost(model, Options.for_model(model, board=board, optimize=optimize))
 
 
 @pytest.mark.parametrize("board", ["pico", "nano33ble", "esp32"])
-def test_size_is_smaller_and_speed_is_faster(board):
-    model = classifier((64, 32, 10))
+@pytest.mark.parametrize("density", [1, 0.15])
+def test_size_is_smaller_and_speed_is_faster(board, density):
+    model = classifier((64, 32, 10), density=density)
     size, speed = (cost_on(board, model, optimize) for optimize in ("size", "speed"))
     assert size.flash < 0.75 * speed.flash
     assert speed.cycles < 0.95 * size.cycles

@@ -39,7 +39,7 @@ def _kernel(
     stage, packing = layer.stage, layer.packing
     shape = _Shape(packing, layer.runs, stage.layer.inputs, stage.input_bytes, layer.correction)
     shared, saves = _blocks(cast(Any, core), shape, source, sums, unroll, skips)
-    code = core(packing.title + ", skipping zeros" * skips).extend(shared)
+    code = core(packing.title + " (skips zeros)" * skips).extend(shared)
     code.tables.append(Words(f"biases and {packing.title}", layer.table_words, layer.table))
     if skips:
         code.shortcuts.append(

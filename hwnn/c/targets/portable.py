@@ -13,12 +13,15 @@ from hwnn.c.packing import PackedLayer, blockings, hex_lines, lifts, packings
 from hwnn.c.plan import Plan, Stage
 from hwnn.c.pricing import Candidate, Trace, choose, passes, probes
 from hwnn.c.rows import DenseRows, SparseRows, dense_rows, sparse_rows
-from hwnn.c.source import Table
+from hwnn.c.source import Table, literal
 from hwnn.c.target import Cost, Target, render
-from hwnn.model import Ints
+from hwnn.model import Ints, Layer
 
 _MOST_SUMS = 8
 """What the 16 registers of an Xtensa leave room for."""
+_MOST_IMMEDIATES = 4_000
+"""Past this, compilers take long."""
+_TERMS = 6
 _INSTRUCTION_BYTES = 2.9
 _LAYER_INSTRUCTIONS = 12
 _CALL_INSTRUCTIONS, _CALL_STACK = 30, 48
@@ -27,21 +30,45 @@ _ANSWER_INSTRUCTIONS = {"recall": 10, "anomaly": 11, "classify": 7, "cluster": 7
 """For each score."""
 
 
+@dataclass(frozen=True, eq=False)
+class Expressions:
+    """Weights as constants in the code, where zeros cost nothing."""
+
+    layer: Layer
+    title = "immediates"
+    table_words = 0
+
+    def sums(self) -> Iterator[str]:
+        for bias, weights in zip(self.layer.bias.tolist(), self.layer.weights, strict=True):
+            terms = [literal(bias)]
+            for index in np.flatnonzero(weights).tolist():
+                weight = int(weights[index])
+                factor = f"{abs(weight)} * " * (abs(weight) > 1)
+                terms.append(f"{'+' if weight > 0 else '-'} {factor}at[{index}]")
+            lines = (terms[first : first + _TERMS] for first in range(0, len(terms), _TERMS))
+            yield "\n".join(map(" ".join, lines))
+
+
+Layout = PackedLayer | DenseRows | SparseRows | Expressions
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Layer(Candidate):
     stage: Stage
-    layout: PackedLayer | DenseRows | SparseRows
+    layout: Layout
     zero_saves: int
     """Instructions, for each input that is zero."""
 
     @property
     def title(self) -> str:
         if isinstance(self.layout, PackedLayer):
-            return self.layout.packing.title + ", skipping zeros" * bool(self.zero_saves)
+            return self.layout.packing.title + " (skips zeros)" * bool(self.zero_saves)
         return self.layout.title
 
     @property
     def sum_words(self) -> int:
+        if isinstance(self.layout, Expressions):
+            return self.stage.layer.neurons + _MOST_SUMS  # and the registers that it saves
         return sum(self.layout.blocks) if isinstance(self.layout, PackedLayer) else 0
 
 
@@ -60,7 +87,7 @@ class Portable(Target):
                 plan,
                 it=layer,
                 kind=type(layout).__name__,
-                words=hex_lines(layout.table()),
+                words="" if isinstance(layout, Expressions) else hex_lines(layout.table()),
                 tables=_tables(plan, layer.stage, _lanes(layout)),
             )
             parts.append(part)
@@ -101,9 +128,7 @@ def candidates(plan: Plan, stage: Stage, probe: Trace) -> Iterator[_Layer]:
     zeros, dead = _zeros(stage, probe), int((stage.bounds.input_tops == 0).sum())
     neurons, layer = stage.layer.neurons, stage.layer
 
-    def priced(
-        layout: PackedLayer | DenseRows | SparseRows, written: float, run: float, saves: int = 0
-    ) -> _Layer:
+    def priced(layout: Layout, written: float, run: float, saves: int = 0) -> _Layer:
         lanes = _lanes(layout)
         tables = _tables(plan, stage, lanes)
         looked_up = sum(not table.is_constant for table in tables.values())
@@ -140,8 +165,13 @@ def candidates(plan: Plan, stage: Stage, probe: Trace) -> Iterator[_Layer]:
         run = neurons * (5 * layer.inputs + 3 * words + 4)
         yield priced(dense, 5 * (dense.entries + rest) + 8, run)
     for sparse in sparse_rows(stage):
-        word = (7 if sparse.weight_bits % 8 == 0 else 8) * sparse.entries + 3
+        word = 8 * sparse.entries + 3
         yield priced(sparse, word + 5, word * sparse.words.sum() + 5 * neurons)
+    if layer.nonzero_weights <= _MOST_IMMEDIATES:
+        sizes = np.abs(layer.weights[layer.weights != 0])
+        straight = 2 * len(sizes) + (sizes > 1).sum() + np.count_nonzero(sizes & (sizes - 1))
+        straight += 3 * neurons
+        yield priced(Expressions(layer), 1.1 * straight, straight)
 
 
 def _zeros(stage: Stage, trace: Trace) -> Ints:
@@ -149,7 +179,7 @@ def _zeros(stage: Stage, trace: Trace) -> Ints:
     return ((trace.inputs == 0) & (stage.bounds.input_tops > 0)).sum(axis=1)
 
 
-def _lanes(layout: PackedLayer | DenseRows | SparseRows) -> int:
+def _lanes(layout: Layout) -> int:
     return layout.packing.lanes if isinstance(layout, PackedLayer) else 1
 
 
