@@ -265,6 +265,9 @@ def table_rows(chip: Chip, cases: dict[str, Case]) -> Iterator[list[str]]:
         for optimize in chip.optimize:
             options = Options.for_model(model, board=chip.board, optimize=optimize)
             header, stated = c.header(model, options), c.cost(model, options)
+            if options.board and stated.flash > options.board.flash:
+                yield ["", optimize, *speed_row([None] * 3, plain), *cost_row(None, None, None)]
+                continue
             found = [measure(chip, header, model, X, entry) for entry in ENTRIES]
             slowest = measure(chip, header, model, slow, "codes")
             yield ["", optimize, *speed_row(found, plain), *cost_row(found[0], slowest, stated)]

@@ -299,6 +299,12 @@ def test_a_regression_states_what_its_float_costs(tmp_path, chip):
     assert cost.cycles < cycles.max() <= cost.cycles + cost.float_cycles
 
 
+def test_speed_is_no_slower_than_size_where_flash_is_short():
+    model, tiny = classifier((64, 32, 10), top=15), board("attiny85")
+    size, speed = (c.cost(model, Options(board=tiny, optimize=o)) for o in ("size", "speed"))
+    assert speed.cycles <= size.cycles
+
+
 def test_speed_spends_the_flash_that_the_board_has_and_no_more():
     model = classifier((128, 48, 10), top=15)
     small, uno, mega = (

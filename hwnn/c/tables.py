@@ -8,7 +8,6 @@ from hwnn.model.confidence import SIXTEENTHS
 
 _SKETCH_BYTES = 2_900
 _LEARNING_BYTES = 1_500
-_UNROLLED_CHANNEL_BYTES = 32
 
 
 def shared_tables(plan: Plan) -> dict[str, Table]:
@@ -32,7 +31,6 @@ def sketch_flash(plan: Plan) -> int:
     return (
         _SKETCH_BYTES
         + _LEARNING_BYTES * plan.options.learn
-        + _UNROLLED_CHANNEL_BYTES * len(model.inputs) * plan.unrolls_encoding
         + sum(table.size for table in shared_tables(plan).values())
         + sum(len(str(name).encode()) + 3 for name in names)
     )

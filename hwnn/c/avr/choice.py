@@ -24,8 +24,11 @@ _ANSWER_BYTES = 94
 """What a kernel saves the routine by giving the scores and their argmax itself."""
 
 
-def choose(layers: list[Neurons], optimize: str, flash: int) -> list[Code]:
-    """Code for each layer. Together they take at most `flash` bytes, if any choice does."""
+def choose(layers: list[Neurons], optimize: str, flash: int, spare: int) -> list[Code]:
+    """Code for each layer. Together they take at most `flash` bytes, if any choice does.
+
+    What is spent on speed leaves `spare` of those bytes free.
+    """
     candidates = [_Candidates(layer) for layer in layers]
     for thrift in (1, 4, np.inf):
         chosen = [layer.compact(thrift) for layer in candidates]
@@ -37,7 +40,7 @@ def choose(layers: list[Neurons], optimize: str, flash: int) -> list[Code]:
             c.cycles / max(layer.weights, 1) for c, layer in zip(chosen, candidates, strict=True)
         ]
         for index in np.argsort(gain, kind="stable")[::-1]:
-            room = flash - sum(code.flash for code in chosen) + chosen[index].flash
+            room = flash - spare - sum(code.flash for code in chosen) + chosen[index].flash
             if room >= chosen[index].flash:
                 chosen[index] = candidates[index].fastest(room, chosen[index])
     return chosen

@@ -33,8 +33,8 @@ class Network:
 
 
 @lru_cache(maxsize=2)  # a header states its own cost, so it asks twice
-def network(plan: Plan, *, multiplier: bool, flash: int) -> Network:
-    """`flash` is the room that there is for it."""
+def network(plan: Plan, *, multiplier: bool, flash: int, spare: int) -> Network:
+    """`flash` is the room that there is for it, of which speed may not take `spare`."""
     builder = _Builder(plan, multiplier)
     argmax = plan.model.has_classes and plan.model.n_outputs > 1
     layers = [
@@ -43,7 +43,7 @@ def network(plan: Plan, *, multiplier: bool, flash: int) -> Network:
     ]
     tables = [look_up(layer.stage, layer.target, multiplier) for layer in layers]
     room = flash - _AROUND_LAYERS - sum(table.flash for table in tables)
-    kernels = choose(layers, plan.options.optimize, room)
+    kernels = choose(layers, plan.options.optimize, room, spare)
     return Network(builder.build(kernels, tables), tuple(code.kernel for code in kernels))
 
 

@@ -18,6 +18,7 @@ from hwnn.model import Ints
 
 _CALL_CYCLES, _CALL_BYTES = 16, 12
 """The caller's share: loading three pointers, and a call through wrappers that may not inline."""
+_UNROLLED_CHANNEL_BYTES = 32
 _MOST_STACK = 16_384
 _FAR_CHIPS = ("atmega1284p", "atmega2560")
 """Those with more than 64 KB of flash."""
@@ -41,7 +42,7 @@ class Avr(Target):
         if weights <= 4 * self.most_flash:
             main = self._network(plan).routine
             if main.code.flash <= self.most_flash and main.stack <= _MOST_STACK:
-                routines = {"network": main, **self._helpers(plan)}
+                routines = {"network": main, **self._helpers(plan, main)}
                 texts = {key: listing(r.code, plan.name.upper()) for key, r in routines.items()}
                 # The tag keeps two different models of one name apart in a program.
                 tag = f"{zlib.crc32(''.join(texts.values()).encode()):08x}"
@@ -61,22 +62,30 @@ class Avr(Target):
             kernels=built.kernels,
         )
 
-    def _helpers(self, plan: Plan) -> dict[str, Routine]:
+    def _helpers(self, plan: Plan, main: Routine) -> dict[str, Routine]:
         routines = {}
         if plan.learner:
             routines["dot"] = dot_product(plan, multiplier=self.multiplier)
         if plan.model.reading_bits == 16:
             routines["encode_row_float"] = row_encoder(plan.model, floats=True)
-            if not plan.unrolls_encoding:
+            if not 0 < _unrolled_bytes(plan) <= self._room(plan) - main.code.flash:
                 routines["encode_row"] = row_encoder(plan.model, floats=False)
         return routines
 
     def _network(self, plan: Plan) -> Network:
+        room, spare = self._room(plan), _unrolled_bytes(plan)
+        return network(plan, multiplier=self.multiplier, flash=room, spare=spare)
+
+    def _room(self, plan: Plan) -> int:
         board = plan.options.board
         flash = self.usual_flash
         if isinstance(board, Microcontroller) and board.chip in self.chips:
             flash = board.flash - board.runtime_flash
-        return network(plan, multiplier=self.multiplier, flash=flash - sketch_flash(plan))
+        return flash - sketch_flash(plan)
+
+
+def _unrolled_bytes(plan: Plan) -> int:
+    return _UNROLLED_CHANNEL_BYTES * len(plan.model.inputs) * plan.unrolls_encoding
 
 
 def _mean(plan: Plan, code: Code, worst: int, codes: Ints) -> float:
