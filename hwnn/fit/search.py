@@ -21,6 +21,8 @@ _BREADTHS = ((1.0,), (0.5,), (2.0,), (0.8, 0.4), ())
 _SHARES_ON_SHOW = (1 / 2, 1 / 4, 1 / 8)
 _WIDE = 200
 """Inputs, past which a step takes so long that there are fewer long trials."""
+_ENOUGH_TO_JUDGE = 100
+"""Fewer validation rows cannot tell one good run from another."""
 _WORTH_OF_PRICE = 0.02
 """Twice the price must lower the loss by more than 1.4%, which is far less than its noise."""
 
@@ -155,7 +157,8 @@ class Search:
     def _find_the_best(self, trials: list[Trial]) -> None:
         if best := self._best_designs(trials):
             # Runs of one design differ about as much as good designs do, so the best get several.
-            places = (0, 1) if self._is_wide else (0, 0, 0, 0, 1, 1, 2, 3)
+            few = self._is_wide or len(self.study.validation) < _ENOUGH_TO_JUDGE
+            places = (0, 1) if few else (0, 0, 0, 0, 1, 1, 2, 3)
             chosen = [best[min(place, len(best) - 1)] for place in places]
             long = [replace(trial, steps=self._long) for trial in chosen]
             size = best[0].size or 0
