@@ -20,7 +20,7 @@ def cost(model: Model, options: Options) -> Cost:
     return Cost(
         cells=round(sum(prices.get(name, 0) * count for name, count in inventory(chosen).items())),
         block_rams=sum(place.blocks for place in places),
-        dsps=chosen.path.arithmetic.dsps,
+        dsps=_dsps(chosen),
         latency=chosen.latency,
         interval=chosen.interval,
     )
@@ -125,6 +125,12 @@ def _results(plan: Plan) -> dict[str, float]:
         "distance": model.largest_distance.bit_length() if path.measures_distance else 0,
         "recall": path.recalls,
     }
+
+
+def _dsps(plan: Plan) -> int:
+    """A lane that has only zeros to multiply takes none."""
+    lanes = range(plan.path.arithmetic.dsps)
+    return sum(bool(plan.path.learner or plan.program.stored[f"weight_{n}"]) for n in lanes)
 
 
 def _roms(plan: Plan) -> list[tuple[Table, Place]]:
