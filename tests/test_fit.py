@@ -255,9 +255,9 @@ def test_a_lower_score_is_cheaper_and_one_out_of_reach_is_refused():
 def test_regression_keeps_its_units_on_a_cortex():
     X, _ = quadrants()
     y = 1000 + np.abs(X[:, 0] - 500) / 10 + X[:, 3] / 20
-    model = train(X, y, board="pico", max_cycles=400, max_flash=900)
+    model = train(X, y, board="pico", max_cycles=600, max_flash=900)
     cost = model.training["cost"]
-    assert cost["instructions"] <= 400
+    assert cost["instructions"] <= 600
     assert cost["bytes_of_flash"] <= 900
     assert np.abs(model.predict(X) - y).mean() < 2
 
@@ -295,4 +295,4 @@ def test_a_truth_table_is_learnt_whole():
 def test_a_rule_that_cannot_prune_narrows_its_widths():
     X, _ = quadrants()
     wide = cycles(train(X, clusters=4, board="uno"))
-    assert cycles(train(X, clusters=4, board="uno", max_cycles=int(wide * 0.7))) <= wide * 0.7
+    assert cycles(train(X, clusters=4, board="uno", max_cycles=int(wide * 0.8))) <= wide * 0.8

@@ -33,7 +33,9 @@ class Search:
         self.candidates: list[Candidate] = []
         self._trials = 0
         self._min_score = targets[0].budget.min_score
-        self._long = int(np.clip(3 * len(study.data), 2000, 10_000))
+        # A curve takes more steps to get right than a boundary does.
+        per_row = 3 if study.problem and study.problem.is_crisp else 10
+        self._long = int(np.clip(per_row * len(study.data), 2000, 10_000))
         self._is_wide = study.data.X.shape[1] > _WIDE
         self._short = max(self._long // (8 if self._is_wide else 3), 800)
 
