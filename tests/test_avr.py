@@ -326,6 +326,11 @@ def test_a_model_too_big_for_the_chip_is_refused(shape, complaint):
         Uno().run(probe_job(classifier(shape)))
 
 
+def test_a_learner_too_big_for_ram_is_refused():
+    with pytest.raises(hwnn.DoesNotFit, match="bytes of RAM"):
+        Uno().run(probe_job(classifier((200, 100)), learn=True))
+
+
 # Speed, in cycles, which do not depend on the computer that counts them
 
 

@@ -82,7 +82,8 @@ class Uno(Engine):
     def _run(self, job: Job, chip: str, *, whole_rows: bool) -> Run:
         model, cost = job.model, c.cost(job.model, job.options)
         rows = model.n_inputs * (1 + (model.input_bits > 8) + 4 * whole_rows)
-        _check_room(chip, cost.flash, cost.ram + rows + 4 * model.n_outputs)
+        learnt = (2 * model.layers[-1].weights.size + 4 * model.n_outputs) * job.options.learn
+        _check_room(chip, cost.flash, cost.ram + rows + learnt + 4 * model.n_outputs)
         with TemporaryDirectory(prefix="hwnn-") as folder:
             glue = platform(chip, interrupts=self._interrupts)
             source = harness.write_program(job, Path(folder), glue, whole_rows=whole_rows)
