@@ -28,8 +28,13 @@ BOARDS = {
     "gowin": ["tangnano9k"],
     "xilinx7": ["arty"],
 }
-FITTED_SEEDS = {"ice40": range(60), "ecp5": range(16), "gowin": range(14), "xilinx7": range(12)}
-FIRST_UNSEEN_SEED = 1_000
+FITTED_SEEDS = {
+    "ice40": [*range(62), *range(1_000, 1_016)],
+    "ecp5": range(16),
+    "gowin": range(14),
+    "xilinx7": range(12),
+}
+FIRST_UNSEEN_SEED = 2_000
 
 
 def measure(model: Model, options: Options, family: str = "ice40", *, place: bool = False) -> Usage:
@@ -126,8 +131,10 @@ def refit(family: str, guess: dict[str, float], pull: float) -> dict[str, float]
 
 def refit_all() -> dict[str, dict[str, float]]:
     """The other families have fewer cores to go by, and flip-flops that take no LUT."""
-    ice40 = refit("ice40", {}, 0.05)
-    luts = ice40 | dict.fromkeys(("scores", "registers in the tree", "delays", "encodings"), 0)
+    ice40 = refit("ice40", {}, 0.15)
+    luts = ice40 | dict.fromkeys(
+        ("scores", "registers in the tree", "delays", "encodings", "stages"), 0
+    )
     return {"ice40": ice40} | {x: refit(x, luts, 0.3) for x in BOARDS if x != "ice40"}
 
 

@@ -27,6 +27,8 @@ class Term:
     lane: int = 0
     parts: tuple["Term", ...] = ()
     """The one or two terms of the level before that it sums, the less significant first."""
+    is_zero: bool = False
+    """In every word, so that it takes no logic."""
 
 
 Ranged = tuple[Term, Ints, Ints]
@@ -115,7 +117,7 @@ class Arithmetic:
 def _ranged(shift: int, low: Ints, high: Ints, lane: int, parts: tuple[Term, ...] = ()) -> Ranged:
     least, most = int(low.min()), int(high.max())
     bits = signed_bits(least, most) if least < 0 else max(most.bit_length(), 1)
-    return Term(shift, bits, least < 0, lane, parts), low, high
+    return Term(shift, bits, least < 0, lane, parts, least == most == 0), low, high
 
 
 def _sum(parts: list[Ranged]) -> Ranged:

@@ -2,8 +2,6 @@
 
 from collections import Counter
 
-import numpy as np
-
 from hwnn.hdl.costs import Cost
 from hwnn.hdl.serial.arithmetic import LEVELS_PER_STAGE
 from hwnn.hdl.serial.plan import Plan, plan
@@ -45,13 +43,14 @@ def _arithmetic(plan: Plan) -> dict[str, float]:
     adders = passed = 0
     for level, terms in enumerate(levels, 1):
         for term in terms:
-            lowest = term.parts[1].shift - term.shift if len(term.parts) > 1 else term.bits
-            adders += max(term.bits - lowest, 0)
+            adds = sum(not part.is_zero for part in term.parts) == 2
+            lowest = term.parts[1].shift - term.shift if adds else term.bits * (not term.is_zero)
+            adders += max(term.bits - lowest, 0) * adds
             passed += min(lowest, term.bits) * (level % LEVELS_PER_STAGE == 0)
     return {
         "dsp products": in_dsps,
-        "logic products": sum(term.bits for term in products) - in_dsps,
-        "logic weights": (arithmetic.lanes - arithmetic.dsps) * arithmetic.weight_bits,
+        "logic products": sum(term.bits for term in products if not term.is_zero) - in_dsps,
+        "logic weights": sum(_changing_bits(plan, n) for n in range(arithmetic.dsps, path.lanes)),
         "adders": adders,
         "registers in the tree": passed,
         "accumulator": path.sum_bits,
@@ -70,6 +69,7 @@ def _control(plan: Plan) -> dict[str, float]:
     learnt = path.learnt_weight_bits
     return {
         "counters": counters,
+        "stages": path.value_stage + path.input_stages * (1 + plan.overlaps),
         "layers": (len(path.layers) - 1) * _address_bits(plan.words),
         "pointers": path.lanes * places * plan.is_sparse,
         "writes": written * stores + len(plan.lane_groups),
@@ -92,7 +92,8 @@ def _clamps(plan: Plan) -> dict[str, float]:
         lowest = int(table.columns["least_shift"][0]) * (not table.columns["offset"].any())
         found["readings"] = path.model.reading_bits - lowest
         found["offsets"] = path.model.reading_bits * bool(table.columns["offset"].any())
-        found["encodings"] = table.width - len(table.stored["offset"])
+        delayed = table.width - len(table.stored["offset"])
+        found["encodings"] = delayed + len(table.stored.get("top", ()))
         found["tops"] = table.bits("top") if "top" in table.columns else 0
     return dict(found)
 
@@ -103,7 +104,7 @@ def _memories(plan: Plan) -> dict[str, float]:
         if place.blocks:
             found["block choices"] += place.cells
         else:
-            columns, pieces = _distinct_pieces(table, plan.path.chip.lut_inputs)
+            columns, pieces = _in_logic(table, plan.path.chip.lut_inputs)
             found["rom bits"] += columns
             found["rom logic"] += pieces
     for place in _rams(plan):
@@ -129,8 +130,16 @@ def _results(plan: Plan) -> dict[str, float]:
 
 def _dsps(plan: Plan) -> int:
     """A lane that has only zeros to multiply takes none."""
-    lanes = range(plan.path.arithmetic.dsps)
-    return sum(bool(plan.path.learner or plan.program.stored[f"weight_{n}"]) for n in lanes)
+    path, arithmetic = plan.path, plan.path.arithmetic
+    used = sum(_changing_bits(plan, lane) > 0 for lane in range(arithmetic.dsps))
+    in_halves = max(arithmetic.weight_bits, arithmetic.input_bits + 1) <= path.chip.half_dsp_bits
+    return -(-used // 2) if in_halves else used
+
+
+def _changing_bits(plan: Plan, lane: int) -> int:
+    if plan.path.learner:
+        return plan.path.arithmetic.weight_bits
+    return len(plan.program.stored[f"weight_{lane}"])
 
 
 def _roms(plan: Plan) -> list[tuple[Table, Place]]:
@@ -150,15 +159,16 @@ def _rams(plan: Plan) -> list[Place]:
     return places
 
 
-def _distinct_pieces(table: Table, lut_inputs: int) -> tuple[int, int]:
-    """A ROM's different columns, and the different LUTs in those that take more than one."""
-    size = 2**lut_inputs
-    planes = np.pad(table.planes(), ((0, -table.depth % size), (0, 0)), "edge")
-    columns = {column.tobytes() for column in planes.T}
-    if table.depth <= size:
-        return len(columns), 0
-    pieces = {x[start : start + size] for x in columns for start in range(0, len(x), size)}
-    return len(columns), len(pieces - {bytes(size), b"\1" * size})
+def _in_logic(table: Table, lut_inputs: int) -> tuple[int, int]:
+    """A ROM's different columns, and the LUTs and multiplexers of their decision diagram."""
+    size, depth = 2**lut_inputs, 2 ** _address_bits(table.depth)
+    pieces = columns = {column.tobytes() for column in table.planes().T}
+    nodes = 0
+    while depth > size:
+        depth //= 2
+        nodes += sum(not piece.startswith(piece[depth:]) for piece in pieces)
+        pieces = {half for piece in pieces for half in (piece[:depth], piece[depth:])}
+    return len(columns), nodes + sum(len(set(piece)) > 1 for piece in pieces)
 
 
 def _address_bits(size: int) -> int:

@@ -70,7 +70,8 @@ class Datapath:
         widths = [signed_bits(x.weights.min(), x.weights.max()) for x in self.layers]
         weight_bits = max(widths + [self.learnt_weight_bits] * self.options.learn)
         narrow, wide = sorted((weight_bits, input_top.bit_length()))
-        worthwhile = narrow > 1 and narrow + wide >= self.chip.smallest_product
+        chip = self.chip
+        worthwhile = narrow >= chip.smallest_factor and narrow + wide >= chip.smallest_product
         if self.board:
             dsps = min(self.lanes, self.board.dsps)
         else:

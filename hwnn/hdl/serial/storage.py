@@ -21,13 +21,16 @@ class Chip:
     lut_inputs: int
     smallest_product: int
     """The narrowest product that Yosys gives to a DSP block."""
+    smallest_factor: int = 2
+    half_dsp_bits: int = 0
+    """Signed factors this narrow take half of a DSP block."""
 
 
 _18_KBIT = {1: 16384, 2: 8192, 4: 4096, 9: 2048, 18: 1024, 36: 512}
 CHIPS = {
     "ice40": Chip({2: 2048, 4: 1024, 8: 512, 16: 256}, 32, 0, 4, 11),
     "ecp5": Chip(_18_KBIT, 128, 16, 4, 4),
-    "gowin": Chip(_18_KBIT, 128, 16, 4, 4),
+    "gowin": Chip(_18_KBIT, 128, 16, 4, 8, smallest_factor=4, half_dsp_bits=9),
     "xilinx7": Chip(_18_KBIT, 96, 64, 6, 9),
 }
 
