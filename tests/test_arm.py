@@ -35,9 +35,9 @@ def classifier(shape, bits=8, density=1, seed=0):
 
 
 def uneven_model(seed, task=None):
-    """Often wide enough for several blocks, long loops and a frame past every short offset."""
+    """Often wide enough for several blocks and long loops. One layer alone hides no small error."""
     sizes = np.exp(np.random.default_rng(seed).uniform(0, [5.5, 4.3, 3.5, 3]))
-    return random_model(seed, task=task, shape=[int(size) for size in sizes])
+    return random_model(seed, task=task, shape=[int(size) for size in sizes[: 2 + seed % 3]])
 
 
 @pytest.fixture
@@ -92,6 +92,13 @@ def check_any_kernels(core, seeds, folder):
 @given(model=models())
 def test_random_models_are_exact(core, model):
     assert_exact(core(), model)
+
+
+@needs_arm
+@both_cores
+@pytest.mark.parametrize("optimize", ["size", "speed"])
+def test_every_sum_of_a_wide_layer_of_narrow_weights(core, optimize):
+    assert_exact(core(), classifier((41, 150), bits=4), optimize=optimize)
 
 
 @needs_arm
