@@ -35,7 +35,7 @@ def learn(
     search, notes = Search(study, targets, workers), []
     try:
         search.run()
-        chosen, final = _deliver(search, rng, measure=measure, refit=budget.min_score is None)
+        chosen, final = _deliver(search, rng, measure=measure, refit=True)
     except KeyboardInterrupt:
         if not search.ranked():
             raise
@@ -91,13 +91,14 @@ def _deliver(
 
 
 def _refitted(study: Study, chosen: Candidate, rng: np.random.Generator) -> tuple[Study, Candidate]:
-    """The same weights stay, and learn from the validation rows too."""
+    """The same connections learn from the validation rows too, unless that makes them worse."""
     design = chosen.trial.design
     whole = study.with_every_row().with_lessons(rng, invent=bool(design and design.lessons))
     if design and design.lessons >= len(whole.lessons):
         return study, chosen
     again = attempt(whole, replace(chosen.trial, start=chosen.pruned, size=chosen.size))
-    return (whole, again) if best_first([again, chosen])[0] is again else (study, chosen)
+    better = best_first([again, chosen])[0] is again and again.verdict.score >= chosen.verdict.score
+    return (whole, again) if better else (study, chosen)
 
 
 def _confirmed(study: Study, candidate: Candidate, measure: bool) -> Candidate:

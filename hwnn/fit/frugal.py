@@ -103,6 +103,11 @@ class Run:
         self.frozen = self._checkpoint(_FROZEN)
         return self._model(self._pruner.live)
 
+    @property
+    def taken(self) -> float:
+        """The network's present size, which a roomy budget leaves below `size`."""
+        return self._pruner.size()
+
     def _begin(self, network: Network) -> None:
         self._descent = Descent(network, self._problem.loss, decay=_DECAY)
         self._pruner = Pruner(self._descent, self._goal.prices)

@@ -84,11 +84,11 @@ class Search:
         choices = [{}, *({"bits": b, "input_bits": max(b, 3)} for b in (6, 4, 3, 2))]
         taken = {key for key in ("bits", "input_bits") if getattr(settings, key) is not None}
         taken |= {"input_bits"} if settings.task == "recall" else set()
-        open_ = dict.fromkeys(tuple(x for x in c.items() if x[0] not in taken) for c in choices)
-        return [Trial(target=t, widths=dict(widths)) for t in self._targets for widths in open_]
+        left = dict.fromkeys(tuple(x for x in c.items() if x[0] not in taken) for c in choices)
+        return [Trial(target=t, widths=dict(widths)) for t in self._targets for widths in left]
 
     def _first_trials(self) -> list[Trial]:
-        """One for each precision. Ordinary training is tried too, where its network might fit."""
+        """One for each precision."""
         study, problem, start = self.study, self.study.problem, None
         assert problem is not None
         if problem.settings.task == "anomaly":
@@ -112,6 +112,7 @@ class Search:
         ]
 
     def _ordinary_trials(self) -> list[Trial]:
+        """Ordinary training, where its network might fit."""
         study = self.study
         if study.normal is not None or study.problem is None:
             return []
@@ -163,7 +164,7 @@ class Search:
             places = (0, 1) if few else (0, 0, 0, 0, 1, 1, 2, 3)
             chosen = [best[min(place, len(best) - 1)] for place in places]
             long = [replace(trial, steps=self._long) for trial in chosen]
-            size = best[0].size or 0
+            size = best_first(self._pruned())[0].taken
             smaller = [replace(best[0], most=size * share) for share in _SHARES_ON_SHOW]
             self._round("Training the best", [*long, *smaller])
 
@@ -191,7 +192,7 @@ class Search:
     def _enough(self) -> float:
         """The size of the cheapest pruned network that is good enough, or else 0."""
         good = sorted(filter(self._is_safely_good, self._pruned()), key=_cheapness)
-        return good[0].size if good else 0
+        return good[0].taken if good else 0
 
 
 def best_first(candidates: Iterable[Candidate]) -> list[Candidate]:

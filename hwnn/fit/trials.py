@@ -47,6 +47,9 @@ class Candidate:
     bill: Bill
     verdict: Verdict
     size: float = 0
+    """What would fit, in the units of the target's prices."""
+    taken: float = 0
+    """What the network takes, in the same units."""
     pruned: Checkpoint | None = None
     frozen: Checkpoint | None = None
     network: Network | None = None
@@ -102,6 +105,7 @@ def _frugal(study: Study, problem: Problem, trial: Trial, design: Design) -> Can
         bill=bill(model),
         verdict=study.judge(model),
         size=run.size,
+        taken=run.taken,
         pruned=run.pruned,
         frozen=run.frozen,
     )
