@@ -21,7 +21,9 @@ from hwnn.options import Options, refuse_unused
 from hwnn.progress import progress
 
 MOST_PROBES = 200
-FEWEST_PROBES = 6
+FEWEST_PROBES = 3
+# An engine that nobody named is left out if even the fewest rows would take longer than this.
+MOST_SECONDS = 60
 WAVEFORM_ROWS = 2
 
 
@@ -31,7 +33,7 @@ class Check:
 
     engine: str
     status: str
-    """agreed, not installed or too big."""
+    """agreed, not installed, too big or too slow."""
     given_rows: int = 0
     probe_rows: int = 0
     mean_cycles: float | None = None
@@ -98,9 +100,13 @@ def _check(
     if missing := engine.missing():
         cures = dict.fromkeys(tools.TOOLS[name].install for name in missing)
         return Check(engine.name, "not installed", detail="; ".join(cures))
-    affordable = int(engine.rows_per_second(model, options) * seconds)
+    pace = engine.rows_per_second(model, options)
+    if not every_row and pace * max(seconds, MOST_SECONDS) < FEWEST_PROBES + 1:
+        detail = f"about {1 / pace:,.0f} s a row; run it with --on {engine.name}"
+        return Check(engine.name, "too slow", detail=detail)
+    affordable = int(pace * seconds)
     probes = min(max(affordable // 3, FEWEST_PROBES), MOST_PROBES)
-    given = rows if every_row else rows[: max(affordable - probes, 2)]
+    given = rows if every_row else rows[: max(affordable - probes, 1)]
 
     counts, done = [], 0
     for job in _jobs(model, options, given, probes):

@@ -115,6 +115,12 @@ def test_verify_skips_a_missing_engine_unless_it_is_named(command, small, no_too
     assert "apt install iverilog" in command("verify", "m.json", "--on", "icarus", status=1).err
 
 
+def test_verify_leaves_out_a_hopelessly_slow_engine(no_tools):
+    model = random_model(0, task="classify", shape=(1000, 1000, 2), bits=4, density=1)
+    checks = {check.engine: check for check in hwnn.verify(model).checks}
+    assert checks["amaranth"].status == "too slow" and "--on amaranth" in checks["amaranth"].detail
+
+
 def test_verify_writes_a_waveform(command, small, tmp_path):
     command("verify", "m.json", "rows.csv", "--on", "amaranth", "--vcd", "w.vcd")
     assert "accumulator" in (tmp_path / "w.vcd").read_text()

@@ -48,6 +48,7 @@ def made(facts: Facts) -> Lines:
     for status, heading in (
         ("agreed", "Exact in"),
         ("too big", "Too big for"),
+        ("too slow", "Too slow in"),
         ("not installed", "Not installed"),
     ):
         if names := [check["engine"] for check in facts["checks"] if check["status"] == status]:
