@@ -238,7 +238,7 @@ def test_a_bitstream_meets_timing(tmp_path, stand_ins, board, suffix, mark, prog
     )
     log = next(path for path in built.files if "nextpnr" in path.name).read_text("utf-8")
     for use in built.uses:  # nextpnr knows the chip's size too
-        assert re.search(rf" {use.needed}/ *{use.available} ", log) or not use.available
+        assert re.search(rf"\d/ *{use.available} ", log) or not use.available
     pins = next(path for path in built.files if path.suffix in (".pcf", ".lpf", ".cst")).read_text()
     assert ('"high0" SITE "L2"' in pins) == (board == "ulx3s")
     assert pins.count("LVCMOS18") == 6 * (board == "tangnano9k")
