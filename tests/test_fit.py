@@ -159,6 +159,13 @@ def test_without_tools_a_model_needs_a_margin(no_tools):
     assert kept.training["cost"]["logic_cells"] == cells
 
 
+def test_few_rows_keep_the_ordinary_network_if_it_fits(no_tools):
+    X, y = quadrants(15)
+    model = train(X, y, board="uno")
+    assert model.fingerprint == hwnn.train(X, y).fingerprint
+    assert model.fitted_for["board"] == "uno"
+
+
 def test_ordinary_training_loads_no_search():
     program = (
         "import sys, hwnn; hwnn.train([[0], [1]], [0, 1], hidden=());"
@@ -288,7 +295,7 @@ def test_a_start_network_keeps_its_layers():
 @pytest.mark.slow
 def test_a_truth_table_is_learnt_whole():
     X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
-    assert train(X, y, **UNO).predict(X).tolist() == y
+    assert train(X, y, board="uno", max_cycles=200).predict(X).tolist() == y
 
 
 @pytest.mark.slow

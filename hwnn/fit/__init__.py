@@ -12,6 +12,8 @@ from hwnn.model import Model
 
 __all__ = ["if_it_fits", "train"]
 
+_LEAST_ROWS_TO_RANK = 100
+
 
 def train(
     X: Any,
@@ -53,6 +55,14 @@ def train(
     settings = training.Settings.of(**options)
     data = as_dataset(X, y, window=window, task=settings.task)
     with workers.workers(jobs, scheduler) as run:
+        if min_score is None and len(data) < _LEAST_ROWS_TO_RANK:
+            ordinary = training.train(data, **options, **scoring)
+            if fitted := delivery.if_it_fits(ordinary, budget):
+                note = (
+                    "With too few rows to compare networks, the ordinary one was kept, as it fits."
+                )
+                notes = [*fitted.training["notes"], note]
+                return replace(fitted, training={**fitted.training, "notes": notes})
         rule = partial(delivery.learn, budget, run)
         model = training.train_with(rule, data, settings, cross_validate=False, **scoring)
     # The network was trained in its integers, so there is no float one to compare it with.
