@@ -88,8 +88,11 @@ def _ice40(part: _Part) -> float:
 
 
 def _lone_flip_flops(part: _Part) -> int:
-    """A flip-flop shares the cell of a LUT only if nothing else reads that LUT."""
-    return sum(b in part.given or b in part.chained or part.readers[b >> 1] > 0 for b in part.taken)
+    """A flip-flop shares the cell of a LUT only if nothing else reads that LUT. nextpnr adds the
+    cell that gives out a carry too late for that."""
+    carries = {adder.out[-1] for adder in part.adders if len(adder.out) > len(adder.a)}
+    unshared = part.given | part.chained | carries
+    return sum(bit in unshared or part.readers[bit >> 1] > 0 for bit in part.taken)
 
 
 def _ecp5(part: _Part) -> float:
