@@ -198,6 +198,19 @@ def test_flash_and_ram_are_as_stated(tmp_path, board, task, shape):
 
 @pytest.mark.slow
 @needs_avr
+def test_make_ends_with_firmware_for_an_own_board(command, tmp_path):
+    (tmp_path / "mine.toml").write_text('based_on = "nano"\nupload_baud = 57_600')
+    rows = "".join(f"{n},{n * 7 % 40},{'high' if n > 20 else 'low'}\n" for n in range(40))
+    (tmp_path / "level.csv").write_text("a,b,label\n" + rows)
+    command("make", "level.csv", "--target", "label", "--board", "mine.toml", "-o", "out")
+    (tmp_path / "mine.toml").unlink()
+    command("build", "out/level.json", "-o", "again")
+    images = [tmp_path / folder / "level.hex" for folder in ("out/board", "again")]
+    assert images[0].read_bytes() == images[1].read_bytes()
+
+
+@pytest.mark.slow
+@needs_avr
 def test_a_failed_upload_keeps_the_firmware(tmp_path, stand_ins):
     with pytest.raises(ToolError, match=r"(?s)no device.*built but not programmed"):
         deploy.build(TINY, tmp_path / "out", board="uno", flash=True, port="absent")

@@ -84,9 +84,10 @@ def board(request):
 
 @pytest.mark.parametrize("arch", ["serial", "parallel"])
 @settings(max_examples=3)
-@given(model=models(shape=(3, 2, 2)))
+@given(model=models(shape=(3, 2), density=1))
 def test_the_gateware_gives_the_documented_reply_for_any_model(arch, model):
-    _, request, reply = documented_exchange(model, probe_job(model, 7).readings[-1].tolist())
+    # Two of the readings would wrap to the far end of a narrow range.
+    _, request, reply = documented_exchange(model, [2**14, -(2**14) - 1, model.inputs[2].hi // 2])
     options, heard = Options(arch=arch), bytearray()
     link = Exchange(model, options, hdl.core(model, options))
 
