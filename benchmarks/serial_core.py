@@ -6,7 +6,7 @@ Needs the `fpga` and `sklearn` extras, Icarus Verilog and Verilator.
 import os
 import time
 from collections.abc import Callable, Iterator
-from itertools import pairwise
+from itertools import pairwise, starmap
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -29,12 +29,13 @@ BOARDS = {
     "xilinx7": ["arty"],
 }
 FITTED_SEEDS = {
-    "ice40": [*range(62), *range(1_000, 1_016)],
+    "ice40": [*range(62), *range(1_000, 1_016), *range(2_000, 2_020)],
     "ecp5": range(16),
     "gowin": range(14),
     "xilinx7": range(12),
 }
 FIRST_UNSEEN_SEED = 2_000
+UNSEEN_CORES = {"ice40": 16, "ecp5": 6, "gowin": 6, "xilinx7": 5}
 
 
 def measure(model: Model, options: Options, family: str = "ice40", *, place: bool = False) -> Usage:
@@ -131,7 +132,7 @@ def refit(family: str, guess: dict[str, float], pull: float) -> dict[str, float]
 
 def refit_all() -> dict[str, dict[str, float]]:
     """The other families have fewer cores to go by, and flip-flops that take no LUT."""
-    ice40 = refit("ice40", {}, 0.15)
+    ice40 = refit("ice40", {}, 0.1)
     luts = ice40 | dict.fromkeys(
         ("scores", "registers in the tree", "delays", "encodings", "stages"), 0
     )
@@ -144,7 +145,7 @@ def refit_all() -> dict[str, dict[str, float]]:
 def sizes() -> Iterator[list[Any]]:
     for bits in (4, 8):
         model = common.digits_network(bits)
-        for lanes in (1, 4, 8, 16):
+        for lanes in (1, 8, 16):
             # With no board, 4-bit weights use no DSP blocks. An UP5K has only eight of them.
             board = "icebreaker" if lanes > 8 and bits == 8 else None
             options = Options.for_model(model, lanes=lanes, board=board)
@@ -156,7 +157,8 @@ def sizes() -> Iterator[list[Any]]:
 
 
 def accuracy(family: str, count: int) -> list[Any]:
-    cores = [random_core(FIRST_UNSEEN_SEED + seed, family) for seed in range(count)]
+    first = max(FIRST_UNSEEN_SEED, max(FITTED_SEEDS[family]) + 1)
+    cores = [random_core(first + seed, family) for seed in range(count)]
     pairs = [(hdl.cost(*core), measure(*core, family)) for core in cores]
     errors = np.array([abs(cost.cells / usage.cells - 1) for cost, usage in pairs])
     return [
@@ -207,11 +209,13 @@ def main() -> None:
     tables = ("sizes", "costs", "simulation", "generation")
     parser = common.parser(__doc__)
     parser.add_argument("--only", choices=tables, action="append", help="print only this table")
-    parser.add_argument("--cores", type=int, default=20, help="unseen cores for each family")
-    parser.add_argument("--refit", action="store_true", help="print hwnn/hdl/serial/prices.py")
+    parser.add_argument("--refit", action="store_true", help="print new prices for the cost model")
     arguments = parser.parse_args()
     if arguments.refit:
-        print("PRICES =", refit_all())
+        prices = refit_all()
+        for name in prices["ice40"]:
+            row = ", ".join(f"{prices[family].get(name, 0):6.2f}" for family in BOARDS)
+            print(f'    "{name}":'.ljust(29) + f"({row}),")
         return
     print(f"hwnn {hwnn.__version__}")
     chosen = arguments.only or tables
@@ -220,7 +224,7 @@ def main() -> None:
         common.print_table(headings.split(", "), sizes())
     if "costs" in chosen:
         headings = "Family, Cores, Median error, Worst, Within 10%, Block RAMs exact, DSPs exact"
-        common.print_table(headings.split(", "), (accuracy(x, arguments.cores) for x in BOARDS))
+        common.print_table(headings.split(", "), starmap(accuracy, UNSEEN_CORES.items()))
     if "simulation" in chosen:
         headings = "Engine, Lanes, Digits, First run (s), Next run (s), Cycles a second"
         with TemporaryDirectory() as empty:

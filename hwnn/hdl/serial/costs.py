@@ -66,14 +66,16 @@ def _control(plan: Plan) -> dict[str, float]:
         counters += _address_bits(path.channels.depth) * (path.channels.depth < path.model.n_inputs)
     stores = len(path.layers) > 1 or path.recalls
     written = path.arithmetic.input_bits + places + banks
+    delayed = sum(len(plan.neurons.stored[name]) for name in ("place", "bank", "stores", "scores"))
     learnt = path.learnt_weight_bits
     return {
         "counters": counters,
         "stages": path.value_stage + path.input_stages * (1 + plan.overlaps),
         "layers": (len(path.layers) - 1) * _address_bits(plan.words),
         "pointers": path.lanes * places * plan.is_sparse,
-        "writes": written * stores + len(plan.lane_groups),
-        "delays": written * (path.value_stage - path.sum_stage),
+        "writes": written + len(plan.lane_groups),
+        "stores": path.arithmetic.input_bits * stores,
+        "delays": delayed * (path.value_stage - path.sum_stage),
         "learning": bool(learnt) * (path.sum_bits + _address_bits(plan.learnt_depth)),
         "learnt weights": learnt * path.lanes,
     }
@@ -99,14 +101,16 @@ def _clamps(plan: Plan) -> dict[str, float]:
 
 
 def _memories(plan: Plan) -> dict[str, float]:
-    found: dict[str, float] = dict.fromkeys(("rom bits", "rom logic", "rams", "block choices"), 0)
+    names = ("rom bits", "rom luts", "rom choices", "rams", "block choices")
+    found: dict[str, float] = dict.fromkeys(names, 0)
     for table, place in _roms(plan):
         if place.blocks:
             found["block choices"] += place.cells
         else:
-            columns, pieces = _in_logic(table, plan.path.chip.lut_inputs)
+            columns, luts, choices = _in_logic(table, plan.path.chip.lut_inputs)
             found["rom bits"] += columns
-            found["rom logic"] += pieces
+            found["rom luts"] += luts
+            found["rom choices"] += choices
     for place in _rams(plan):
         found["block choices" if place.blocks else "rams"] += place.cells
     return found
@@ -159,7 +163,7 @@ def _rams(plan: Plan) -> list[Place]:
     return places
 
 
-def _in_logic(table: Table, lut_inputs: int) -> tuple[int, int]:
+def _in_logic(table: Table, lut_inputs: int) -> tuple[int, int, int]:
     """A ROM's different columns, and the LUTs and multiplexers of their decision diagram."""
     size, depth = 2**lut_inputs, 2 ** _address_bits(table.depth)
     pieces = columns = {column.tobytes() for column in table.planes().T}
@@ -168,7 +172,9 @@ def _in_logic(table: Table, lut_inputs: int) -> tuple[int, int]:
         depth //= 2
         nodes += sum(not piece.startswith(piece[depth:]) for piece in pieces)
         pieces = {half for piece in pieces for half in (piece[:depth], piece[depth:])}
-    return len(columns), nodes + sum(len(set(piece)) > 1 for piece in pieces)
+    # A piece of a few entries shares a LUT with its multiplexer or its flip-flop.
+    luts = sum(len(piece) > size // 4 and len(set(piece)) > 1 for piece in pieces)
+    return len(columns), luts, nodes
 
 
 def _address_bits(size: int) -> int:
