@@ -166,6 +166,7 @@ def test_boards_without_open_tools_get_sources(tmp_path):
     assert (pico.main.name, pico.measured, arty.measured) == ("net.zip", False, False)
 
 
+@pytest.mark.slow
 @needs_avr
 def test_firmware_is_built_measured_and_flashed(tmp_path, stand_ins):
     folder = tmp_path / "my bürö: 1"

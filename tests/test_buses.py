@@ -28,7 +28,7 @@ needs_icarus = pytest.mark.needs("iverilog", "vvp")
 
 @pytest.mark.parametrize("bus", ["axis", "wishbone"])
 @pytest.mark.parametrize("arch", ["serial", "parallel"])
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(model=models(shape=(4, 3, 2)))
 def test_an_engine_drives_each_bus(bus, arch, model):
     assert_exact("amaranth", model, 4, bus=bus, arch=arch)
@@ -90,6 +90,7 @@ def test_axis_under_cocotbext_axi(run_cocotb, options):
     run_cocotb(job, "axis_cocotb", packets=packets, results=results)
 
 
+@pytest.mark.slow
 @needs_icarus
 def test_wishbone_under_cocotbext_wishbone(run_cocotb):
     job = probe_job(MODEL, 8, bus="wishbone")

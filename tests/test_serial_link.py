@@ -171,6 +171,7 @@ def test_a_board_recovers_from_noise_and_half_a_request(board):
         assert_exact(port, MODEL, 6)
 
 
+@pytest.mark.slow
 def test_the_leds_show_the_class(board):
     job = probe_job(MODEL, 60)
     answers = MODEL.run(job.codes).answers
