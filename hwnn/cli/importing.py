@@ -61,7 +61,7 @@ def import_model(
 
     parameters.protect(output, [source, *data])
     rows = read_training(data, targets=target, ignore=ignore, window=window, stride=stride)
-    if not target and rows.y is not None:
-        if rows.targets or not {*rows.y.tolist()} <= {*(options["labels"] or ())}:
-            rows = replace(rows, y=None)
+    classes = {*(options["labels"] or ())}
+    if not target and rows.y is not None and (rows.targets or not {*rows.y.tolist()} <= classes):
+        rows = replace(rows, y=None)
     training.save(hwnn.convert(source, rows, **parameters.given(options)), output, as_json)
