@@ -96,24 +96,26 @@ def avr_chip(chip: str, board: str | Board, streams_above: int) -> Chip:
 
 
 def cortex_chip(board: str, engine: cortex.Cortex) -> Chip:
-    """A supervisor call marks each end of what is timed."""
-    marks = '#define START() __asm__ volatile("svc 0" ::: "memory")\n#define STOP START\n'
+    """A supervisor call marks the program's beginning, and each end of what is timed."""
+    marks = '#define START() __asm__ volatile("svc 0" ::: "memory")\n'
+    marks += "#define STOP START\n#define BEGIN START\n"
 
     def run(source: Path, requests: bytes) -> Measured:
-        processor, counts, stack = engine.load([source], "main"), [], [0]
+        processor, counts, tops, stack = engine.load([source], "main"), [], [], [0]
 
         def on_mark(core, *_) -> None:
-            top = core.reg_read(processor.names.UC_ARM_REG_SP)
+            tops.append(core.reg_read(processor.names.UC_ARM_REG_SP))
             counts.append(processor.count)
-            if len(counts) % 2:
-                processor.paint_stack(top)
-            else:
-                stack.append(processor.stack_used(top))
+            if len(counts) % 2 == 0:
+                processor.paint_stack(tops[-1])
+            elif len(counts) > 1:
+                # A kernel that was inlined has its buffers in the frame of its caller.
+                stack.append(processor.stack_used(tops[-1]) or tops[0] - tops[-1])
 
         processor.start_counting()
         processor.core.hook_add(processor.unicorn.UC_HOOK_INTR, on_mark)
         replies = processor.serve(requests, len(requests))
-        return Measured(replies, np.diff(counts)[::2] - 1, len(processor.flash), max(stack))
+        return Measured(replies, np.diff(counts)[1::2] - 1, len(processor.flash), max(stack))
 
     return Chip(board, engine.unit, lambda: marks + cortex.PLATFORM, run)
 

@@ -72,9 +72,11 @@ def probes(plan: Plan) -> Iterator[Trace]:
     noise = np.random.RandomState(0)  # whose numbers never change between NumPy's versions
     codes = np.ceil(noise.uniform(0.001, 1, shape) * tops).astype(np.int64)
     codes[0] = tops
-    # Readings that start at zero, as pixels and counts do, often rest there.
+    # Readings that start at zero, as pixels and counts do, often rest there, and in a long row
+    # their neighbours do too.
     rests = np.array([0.4 * (channel.lo == 0) for channel in model.row_inputs])
-    codes[_PROBES:] *= noise.uniform(size=shape)[_PROBES:] >= rests
+    runs = np.arange(model.n_inputs) // (1 + model.n_inputs // 64)
+    codes[_PROBES:] *= noise.uniform(size=shape)[_PROBES:, runs] >= rests
     if model.task == "recall":  # which spends most of its steps on its own output
         codes = model.layers[0].activate(next(traces(plan, codes)).sums)
     return traces(plan, codes)

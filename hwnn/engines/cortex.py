@@ -39,8 +39,8 @@ PLATFORM = f"""\
 #ifndef START
 #define START()
 #define STOP()
-#endif
 #define BEGIN()
+#endif
 static uint32_t bytes_read;
 static uint8_t get_byte(void) {{ return ((const uint8_t *){_INPUT:#x})[bytes_read++]; }}
 static void put_byte(uint8_t byte)
