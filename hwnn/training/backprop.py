@@ -47,6 +47,8 @@ class Recipe:
         steps, decay = 4000 * np.clip(rows / 15_000, 0.5, 4) ** 0.5, 0.05
         if not validated:
             steps, decay = (600, 0.05) if problem.is_crisp else (2000, 0.02)
+        elif problem.is_crisp and rows < 500:  # so few are set aside that overfitting shows late
+            decay = float(np.clip(5 * inputs / rows, decay, 0.6))
         # A large network learns more from each step, and takes far longer over it.
         effort = float(np.clip((50_000 / network.weight_count) ** 0.5, 0.2, 1))
         return cls(
