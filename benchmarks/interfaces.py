@@ -1,10 +1,10 @@
-"""Time and peak memory of each command and Python call, for each task, small and large.
+"""Processor time and peak memory of each command and Python call, for each task, small and large.
 
     python benchmarks/interfaces.py [--size small|rows|weights] [--task classify]
 
 `small` is 2,000 rows of 16 readings, `rows` is 600,000 of them, and `weights` is a network of a
 million weights on 2,000 rows. The data are generated. Commands run as a user would start them, so
-their figures include Python's start. It needs Linux or macOS.
+their figures include Python's start and every outside tool. It needs Linux or macOS.
 """
 
 import subprocess
@@ -37,19 +37,19 @@ COMMANDS = {
     "make": "make rows.csv {options} -o made",
 }
 TIMER = """\
-import resource, subprocess, sys, time
-start = time.perf_counter()
+import resource, subprocess, sys
 status = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-print(status, time.perf_counter() - start, peak / (2**20 if sys.platform == "darwin" else 2**10))
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+megabytes = used.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+print(status, used.ru_utime + used.ru_stime, megabytes)
 """
 # The other calls do the same work as their commands.
 CALLS = """\
 import time, numpy as np, hwnn
 load, X = hwnn.load, np.load("X.npy")
-start = time.perf_counter(); model = load("m.json"); print(time.perf_counter() - start)
+start = time.process_time(); model = load("m.json"); print(time.process_time() - start)
 for call in (lambda: model.predict(X), lambda: model.save("again.json")):
-    start = time.perf_counter(); call(); print(time.perf_counter() - start)
+    start = time.process_time(); call(); print(time.process_time() - start)
 """
 
 
