@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_digits, load_wine
 from support import probe_job, random_model
 
 import hwnn
@@ -136,15 +136,21 @@ def test_an_interrupt_before_any_result_is_passed_on(monkeypatch):
 
 
 def test_a_winner_that_the_tools_find_too_big_is_trimmed(monkeypatch):
-    def a_fifth_dearer(target, model, estimate):
-        limits = [replace(x, needed=int(x.needed * 1.2)) for x in estimate.limits]
-        return replace(estimate, limits=tuple(limits))
+    surcharges = []
+
+    def dearer(target, model, estimate):
+        """Adds to every model what puts the first one 20 cycles over."""
+        timed, *others = estimate.limits
+        surcharges.append(timed.allowed + 20 - estimate.cost["cycles"])
+        limits = (replace(timed, needed=estimate.cost["cycles"] + surcharges[0]), *others)
+        return replace(estimate, limits=limits)
 
     monkeypatch.setattr(confirmation, "can_measure", lambda board: True)
-    monkeypatch.setattr(confirmation, "measured", a_fifth_dearer)
+    monkeypatch.setattr(confirmation, "measured", dearer)
+    X, y = load_digits(return_X_y=True)
     widths = {"hidden": 12, "bits": 4, "input_bits": 4, "activation_bits": 4}
-    model = train(*load_wine(return_X_y=True), board="uno", max_cycles=330, **widths)
-    assert int(cycles(model) * 1.2) <= 330
+    model = train(X[:300], y[:300], board="uno", max_cycles=700, **widths)
+    assert cycles(model) + surcharges[0] <= 700
     assert model.shape[1] <= 12
     assert model.input_bits == 4
     assert max(layer.weight_bits for layer in model.layers) <= 4

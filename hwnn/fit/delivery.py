@@ -29,7 +29,7 @@ def learn(
 ) -> Trained:
     """With its first two arguments bound, a `hwnn.training.trainer.Rule`."""
     measure = confirmation.can_measure(budget.board)
-    targets = _targets(budget, data.X.shape[1], measured=measure)
+    targets = [replace(x, rough=True) for x in _targets(budget, data.X.shape[1], measured=measure)]
     with progress("Preparing the search"):
         study = Study.of(data, settings, rng).with_lessons(rng)
     search, notes = Search(study, targets, workers), []
@@ -54,7 +54,9 @@ def learn(
 def if_it_fits(model: Model, budget: Budget) -> Model | None:
     measure = confirmation.can_measure(budget.board)
     for target in _targets(budget, model.n_inputs, measured=measure):
-        if (bill := target.bill(model)).fits and (bill := _checked(target, model, measure)).fits:
+        if (bill := target.bill(model)).fits and (
+            bill := _checked(target, model, bill, measure)
+        ).fits:
             record = {**model.training, **_cost_facts(bill)}
             return replace(_fitted(model, budget, bill), training=record)
     return None
@@ -65,11 +67,11 @@ def _targets(budget: Budget, inputs: int, *, measured: bool) -> list[Target]:
     return [replace(target, margins=margins) for target in targets_for(budget, inputs)]
 
 
-def _checked(target: Target, model: Model, measure: bool) -> Bill:
+def _checked(target: Target, model: Model, estimate: Bill, measure: bool) -> Bill:
     if not measure:
-        return replace(target.bill(model), source=_WITH_A_MARGIN)
+        return replace(estimate, source=_WITH_A_MARGIN)
     with progress("Confirming with the real tools"):
-        return confirmation.measured(target, model, target.bill(model))
+        return confirmation.measured(target, model, estimate)
 
 
 def _deliver(
@@ -103,15 +105,16 @@ def _refitted(study: Study, chosen: Candidate, rng: np.random.Generator) -> tupl
 
 def _confirmed(study: Study, candidate: Candidate, measure: bool) -> Candidate:
     """Trimmed, if it has to be and can be, until the tools or the margins pass it."""
-    target = candidate.trial.target
+    target = replace(candidate.trial.target, rough=False)
     if not measure:
         target = replace(target, margins=confirmation.margins(target.budget.board, measured=False))
     for tries in range(1, _MOST_MEASUREMENTS + 1):
-        bill = _checked(target, candidate.model, measure)
+        estimate = target.bill(candidate.model)
+        bill = _checked(target, candidate.model, estimate, measure)
         if bill.fits or not candidate.frozen or tries == _MOST_MEASUREMENTS:
             break
         margins = dict(target.margins)
-        for found, guessed in zip(bill.limits, candidate.bill.limits, strict=True):
+        for found, guessed in zip(bill.limits, estimate.limits, strict=True):
             if measure and found.needed > found.allowed:
                 error = found.needed / max(guessed.needed, 1) * (1 + 0.005 * tries**2)
                 margins[found.key] = margins.get(found.key, 1) * error

@@ -27,6 +27,8 @@ class Target(ABC):
     budget: Budget
     margins: Mapping[tuple[str, str], float] = field(default_factory=dict)
     """By `Limit.key`, what an estimate is multiplied by before it meets its limit."""
+    rough: bool = False
+    """Whether a design that is clearly small enough for the board may skip a slow estimate."""
 
     precisions: ClassVar[tuple[Precision, ...]]
     """What to try where answers are right or wrong, the likeliest first."""
@@ -161,13 +163,13 @@ class ParallelCore(Core):
         return self._bill(model, arch="parallel")
 
     def _uses(self, model: Model, options: Options, bare: hdl.Cost) -> Iterable["deploy.Use"]:
-        """The whole core takes a while to work out, so a small one gets a generous guess."""
         inputs = np.count_nonzero(model.layers[0].weights.any(axis=0))
-        ports = inputs * 2.5 * model.reading_bits + model.n_outputs * 6 * model.score_bits
-        guess = round(1.2 * bare.cells + ports + 400)
-        if model.task in ("anomaly", "recall") or guess > 0.7 * self.board.cells:
-            return super()._uses(model, options, bare)
-        return [deploy.Use(CELLS, guess, self.board.cells)]
+        ports = inputs * 1.7 * model.reading_bits + model.n_outputs * 4 * model.score_bits
+        guess = round(1.05 * bare.cells + ports + 400)
+        small = guess * self.margins.get((CELLS, ""), 1) < 0.9 * self.board.cells
+        if self.rough and small and model.task not in ("anomaly", "recall"):
+            return [deploy.Use(CELLS, guess, self.board.cells)]
+        return super()._uses(model, options, bare)
 
     def _interval(self, model: Model, options: Options, bare: hdl.Cost) -> int:
         return super()._interval(model, options, bare) if model.task == "recall" else 1
