@@ -148,6 +148,23 @@ def test_a_small_difference_between_two_sensors_is_learnt(rng):
     assert model.training["score"] > 0.9
 
 
+def test_a_spiky_channel_counts_whatever_its_units(rng):
+    spiky, others = rng.standard_t(3, 300), rng.normal(0, 200, (300, 3))
+    models = [hwnn.train(np.column_stack([spiky * x, others]), spiky > 0) for x in (2**-6, 2**6)]
+    assert np.corrcoef([model.layers[0].weights.ravel() for model in models])[0, 1] > 0.99
+
+
+def test_a_seldom_closed_switch_counts_beside_analogue_sensors(rng):
+    X = np.column_stack([rng.integers(1024, size=(600, 3)), rng.random(600) < 0.05])
+    model = hwnn.train(X, (X[:, 0] > 512) ^ X[:, 3])
+    assert model.predict([[x, 500, 500, on] for on in (0, 1) for x in (100, 900)]).tolist() == [
+        0,
+        1,
+        1,
+        0,
+    ]
+
+
 def test_a_rare_class_is_found(rng):
     model = hwnn.train(*blobs(rng, 3000, (0.98, 0.01, 0.01), spread=17))
     X, y = blobs(rng, 900, spread=17)

@@ -47,13 +47,18 @@ def places(found: Sequence[Any], labels: Sequence[Any]) -> list[int]:
     return [known.get(label, known.get(str(label), -1)) for label in found]
 
 
-def _spreads(deviations: Floats, spans: Floats) -> Floats:
-    """What to divide each input by. Its deviation alone would give a rarely active input huge
-    weights, and leave the other weights few levels.
-    """
-    spreads = np.maximum(deviations, spans / 6)
-    rare = np.minimum(np.median(spreads), 2 * spans) * (deviations < spans / 6)
-    return np.where(spans > 0, np.maximum(spreads, rare), 1.0)
+def _spreads(ordered: Floats, ranges: Ranges) -> Floats:
+    """What to divide each input by, given its sorted readings."""
+    spans, tenth = ranges.high - ranges.low, len(ordered) // 10
+    spreads = np.maximum(ordered.std(axis=0), spans / 6)
+    # A count that is seldom touched, like a picture's corner, would get huge weights and leave the
+    # other counts' weights few levels. Fractional readings have units of their own.
+    counts = ranges.exponents == 0
+    idle = counts & (ordered[tenth] == ordered[-1 - tenth])
+    if idle.any():
+        usual = np.minimum(np.median(spreads[counts]), 2 * spans)
+        spreads = np.where(idle, np.maximum(spreads, usual), spreads)
+    return np.where(spans > 0, spreads, 1.0)
 
 
 class Problem:
@@ -72,7 +77,7 @@ class Problem:
         else:
             self.ranges = Ranges.of(data.X, data.channels, "covering")
         sample = self.ranges.sample.clip(self.ranges.low, self.ranges.high)
-        spread = _spreads(sample.std(axis=0), self.ranges.high - self.ranges.low)
+        spread = _spreads(sample, self.ranges)
         self.centre = np.tile(sample.mean(axis=0), data.window)
         self.spread = np.tile(spread, data.window)
         if settings.task == "anomaly":
