@@ -146,3 +146,12 @@ def test_skl2onnx_files(estimator, y, tmp_path):
         assert np.mean((model.predict(rows) - theirs) ** 2) < 0.001 * theirs.var()
     else:
         assert np.mean(model.predict(rows) == theirs) >= 0.99
+
+
+def test_a_switch_beside_fine_readings_keeps_the_answers():
+    from sklearn.linear_model import LinearRegression
+
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(2, size=400), rng.normal(size=(400, 6))])
+    original = LinearRegression().fit(X, X @ [4, 1, 0.7, -0.4, 0.9, -1.3, 0.55])
+    assert hwnn.convert(original, X).training["agreement"] > 0.9998

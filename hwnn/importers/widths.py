@@ -17,6 +17,8 @@ from hwnn.training import scoring
 USUAL_BITS = 8
 """Every chip's fast path. Narrower numbers are for a budget or the user to ask for."""
 _STEPS = (USUAL_BITS, 10, 12, 16)
+# Beside a switch, a finely coded input gets tiny weights, and widening both leaves them as tiny.
+_UNEVEN_STEPS = ((12, 12, USUAL_BITS), (16, 12, 10), (16, 16, 12))
 _TRIAL_ROWS = 3840
 _LEAST_TO_SHOW_A_TAIL = 200
 _TRIAL_READINGS = 2**21
@@ -58,10 +60,10 @@ def narrowest(
 
 
 def _search(attempt: Callable[[Choice], Trial], given: dict[str, int]) -> Trial:
-    """Widen all widths together until the answers hold, then narrow each while they still do."""
+    """Widen the widths until the answers hold, then narrow each while they still do."""
     tried = []
-    for step in _STEPS:
-        tried.append(attempt(Choice(step, step, step)._replace(**given)))
+    for widths in (*((step, step, step) for step in _STEPS), *_UNEVEN_STEPS):
+        tried.append(attempt(Choice(*widths)._replace(**given)))
         if tried[-1].loss <= 1:
             break
     # Where no widths are enough, extra bits that barely help are not worth their cost.
