@@ -147,3 +147,20 @@ def test_a_learner_with_zero_weights_is_the_original_perceptron():
     learner, rows = hwnn.Learner(blank), [[0, 0], [0, 1], [1, 0], [1, 1]]
     assert [learner.learn(rows, [0, 0, 0, 1]) for _ in range(6)] == [1, 3, 3, 2, 1, 0]
     assert (learner.weights.tolist(), learner.bias.tolist()) == ([[2, 1]], [-2])
+
+
+def test_one_row_of_a_frame_is_matched_by_name():
+    import pandas as pd
+
+    model = Model(inputs=[Input("a", 0, 9), Input("b", 0, 9)], layers=[Layer([[1, -1]], [0])])
+    row = pd.Series({"b": 2, "note": "text", "a": 7})
+    assert model.scores(row).tolist() == model.scores(pd.Series([7, 2])).tolist() == [[5]]
+    lone = Model(inputs=[Input("a", 0, 9)], layers=[Layer([[1]], [0])])
+    assert lone.scores(row).tolist() == [[7]]
+    assert lone.scores(pd.Series({"Monday": 1, "Tuesday": 2})).tolist() == [[1], [2]]
+
+
+def test_a_masked_reading_is_missing():
+    model = Model(inputs=[Input("a", 0, 9)], layers=[Layer([[1]], [0])])
+    with pytest.raises(InputError, match="row 1"):
+        model.scores(np.ma.masked_equal([[3], [-999]], -999))

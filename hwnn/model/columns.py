@@ -76,8 +76,10 @@ def input_columns(wanted: Sequence[str], header: Sequence[object], source: str) 
 
 
 def as_numbers(rows: Any) -> NDArray[Any]:
-    """An array of real numbers, uncopied where it already is one. `None` becomes NaN."""
+    """An array of real numbers, uncopied where it already is one. Gaps become NaN."""
     try:
+        if hasattr(rows, "filled") and np.ma.is_masked(rows):
+            rows = rows.astype(np.float64).filled(np.nan)
         array = np.asarray(rows)
         if array.dtype.kind in "cmM":
             raise TypeError(f"they are of type {array.dtype}")

@@ -15,7 +15,7 @@ from hwnn import limits
 from hwnn.errors import InputError, one_of, whole_number
 from hwnn.files import write_file
 from hwnn.model import file_format
-from hwnn.model.columns import as_numbers, input_columns, window_names
+from hwnn.model.columns import as_numbers, fold, input_columns, window_names
 from hwnn.model.confidence import Softmax
 from hwnn.model.encoding import Encoder, Input
 from hwnn.model.evaluation import Evaluator
@@ -267,8 +267,17 @@ class Model:
     def _over_rows(self, X: Any, compute: Callable[[NDArray[Any]], Any]) -> NDArray[Any]:
         return np.concatenate([compute(self.encoder.codes(chunk)) for chunk in self._chunks(X)])
 
+    def _is_named_row(self, series: Any) -> bool:
+        """Whether a pandas series is one row of a frame, and not a lone input's column."""
+        names = [name for name in series.index if isinstance(name, str)]
+        if self.n_inputs == 1:
+            return fold(self.input_names[0]) in map(fold, names)
+        return bool(names)
+
     def _chunks(self, X: Any) -> Iterator[NDArray[Any]]:
         """The rows of `X`, a cache-sized piece at a time."""
+        if hasattr(X, "iloc") and X.ndim == 1 and self._is_named_row(X):
+            X = X.to_frame().T
         if hasattr(X, "iloc") and X.ndim == 2 and any(isinstance(c, str) for c in X.columns):
             X = X.iloc[:, input_columns(self.input_names, list(X.columns), "the data frame")]
         rows = as_numbers(X)
