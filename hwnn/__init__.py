@@ -27,10 +27,13 @@ _HOMES = {
     "VerificationError": "errors",
     "train": "fit",
 }
+_MODULES = ("data", "deploy", "hdl", "sklearn")
 __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"hwnn.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'hwnn' has no attribute {name!r}")
     return getattr(import_module(f"hwnn.{_HOMES[name]}"), name)

@@ -21,7 +21,9 @@ def export(
     `stages`, `bus` and `bare`. Those that the model was fitted for are the defaults.
     """
     refuse_unused(options, {LANGUAGES[one_of("--to", to, LANGUAGES)]}, f"--to {to}")
-    return write_folder(folder, source_files(model, to, Options.for_model(model, **options)))
+    chosen = Options.for_model(model, **options)
+    library = chosen.name if to == "arduino" else None
+    return write_folder(folder, source_files(model, to, chosen), renew=library)
 
 
 def source_files(model: Model, to: str, options: Options) -> Files:

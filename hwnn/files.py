@@ -5,6 +5,8 @@ import json
 import os
 import secrets
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from hwnn.errors import InputError
@@ -20,22 +22,43 @@ def write_file(path: str | os.PathLike[str], content: str | bytes) -> None:
     _replace_all({Path(path): _as_bytes(content)})
 
 
-def write_folder(folder: str | os.PathLike[str], files: Files) -> list[Path]:
-    """Write `files` under `folder`, or none of them if one would replace the user's work."""
+def write_folder(
+    folder: str | os.PathLike[str], files: Files, *, renew: str | None = None
+) -> list[Path]:
+    """Write `files` under `folder`, or none of them if one would replace the user's work.
+
+    The subfolder `renew` also loses the unedited files that hwnn wrote before and does not now.
+    """
     root = Path(folder)
     contents = {name: _as_bytes(content) for name, content in files.items()}
-    written = _read_manifest(root)
+    manifest = cache(_read_manifest)
+
+    def recorded(name: str) -> set[str]:
+        # `make` lists its files above the subfolders that `export` may be pointed at.
+        path = root.resolve() / name
+        digests = (manifest(up).get(path.relative_to(up).as_posix()) for up in path.parents)
+        return {digest for digest in digests if isinstance(digest, str)}
+
     for name, content in contents.items():
         path = root / name
-        if path.is_file() and _digest(path.read_bytes()) not in (
-            written.get(name),
-            _digest(content),
-        ):
-            cause = "was edited since hwnn wrote it" if name in written else "is not hwnn's own"
+        if path.is_file() and _digest(path.read_bytes()) not in {*recorded(name), _digest(content)}:
+            cause = "was edited since hwnn wrote it" if recorded(name) else "is not hwnn's own"
             raise InputError(f"{path} {cause}; move or delete it, or choose another folder")
+    found = (root / renew).rglob("*") if renew else ()
+    others = {path.relative_to(root).as_posix() for path in found if path.is_file()} - set(contents)
+    stale = [
+        name
+        for name in others
+        if (digests := recorded(name)) and _digest((root / name).read_bytes()) in digests
+    ]
+    written = {name: digest for name, digest in _read_manifest(root).items() if name not in stale}
     written.update({name: _digest(content) for name, content in contents.items()})
     contents[MANIFEST] = json.dumps(written, indent=1, sort_keys=True).encode()
     _replace_all({root / name: content for name, content in contents.items()})
+    for name in stale:
+        (root / name).unlink()
+        with suppress(OSError):  # it holds other files
+            (root / name).parent.rmdir()
     return [root / name for name in files]
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from hwnn import deploy, reporting, summary, tools
 from hwnn.data import Dataset
+from hwnn.errors import warn
 from hwnn.exporting import source_files
 from hwnn.files import write_folder
 from hwnn.model import Model
@@ -27,13 +28,19 @@ def make(model: Model, dataset: Dataset, folder: Path, *, name: str) -> summary.
     if tools.find("matplotlib"):
         places["report"] = "report.html"
         files["report.html"] = reporting.html(model, dataset, name=name, trained_on=True)
-    write_folder(folder, files)
+    saved = folder / places["model"]
+    changed = saved.is_file() and saved.read_bytes() != model.to_json().encode()
+    write_folder(folder, files, renew=f"arduino/{options.name}")
 
     # After the writing, so that a failed build cannot lose the model.
     built = None
     if options.board and not deploy.missing_tools(options.board):
         built = deploy.build(model, folder / "board", name=name).facts()
         places["board"] = "board"
+    elif changed and any((folder / "board").glob(f"{options.name}.*")):
+        warn(
+            f"{folder / 'board'} still holds the earlier model; run hwnn build before you flash it"
+        )
 
     return {
         **summary.about(model),

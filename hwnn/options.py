@@ -28,7 +28,12 @@ class Options:
     bare: bool = False
 
     def __post_init__(self) -> None:
+        if not isinstance(self.name, str):
+            raise InputError(f"--name must be text, not {self.name!r:.40}")
         object.__setattr__(self, "name", identifier(self.name))
+        for key in ("learn", "bare"):
+            if getattr(self, key) not in (True, False):
+                raise InputError(f"--{key} must be True or False, not {getattr(self, key)!r:.40}")
         one_of("--optimize", self.optimize, ("size", "speed"))
         one_of("--arch", self.arch, ("serial", "parallel"))
         whole_number("--lanes", self.lanes, 1, MOST_LANES)
@@ -52,6 +57,7 @@ class Options:
     @classmethod
     def for_model(cls, model: Model, **given: Any) -> "Options":
         """The given options, over those that the model was fitted for. `None` means not given."""
+        require_model(model)
         given = {key: value for key, value in given.items() if value is not None}
         chosen = dict(model.fitted_for)
         if given.get("learn") and "arch" not in given:
@@ -68,6 +74,14 @@ class Options:
         if options.learn:
             Learner(model)  # refuses a model that cannot learn
         return options
+
+
+def require_model(model: object) -> None:
+    if not isinstance(model, Model):
+        raise InputError(
+            f"expected a hwnn.Model, not a {type(model).__name__}; "
+            "hwnn.load reads a model file, and hwnn.convert takes an estimator"
+        )
 
 
 def asks_for(given: Mapping[str, Any], language: str) -> list[str]:

@@ -177,3 +177,56 @@ def test_help_imports_no_heavy_library():
     code = "import sys, hwnn.cli; hwnn.cli.run(['--help']); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "make" in loaded and not {"numpy", "amaranth", "pandas", "rich"} & set(loaded)
+
+
+def test_make_and_export_know_each_others_files(command, tmp_path, no_tools):
+    (tmp_path / "gate.csv").write_text("a,b,q\n0,0,0\n0,1,1\n1,0,1\n1,1,1\n")
+    make = ["make", "gate.csv", "--target", "q", "--hidden", "0", "-o", "out"]
+    command(*make)
+    command("export", "out/gate.json", "--to", "verilog", "--bus", "axis", "-o", "out/verilog")
+    command("export", "out/gate.json", "--to", "arduino", "--learn", "-o", "out/arduino")
+    (tmp_path / "out/board").mkdir()
+    (tmp_path / "out/board/gate.hex").write_text("firmware")
+    assert "earlier model" not in command(*make).err
+    assert "axis" not in (tmp_path / "out/verilog/gate.v").read_text()
+    assert not (tmp_path / "out/arduino/gate/examples/Learn").exists()
+    assert "earlier model" in command(*make, "--bits", "3").err
+    (tmp_path / "out/verilog/gate.v").write_text("// mine")
+    said = command("export", "out/gate.json", "--to", "verilog", "-o", "out/verilog", status=2)
+    assert "was edited" in said.err
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_a_library_loses_only_unedited_old_examples(command, small, tmp_path, edited):
+    export = ["export", "m.json", "--to", "arduino", "-o", "out"]
+    command(*export, "--learn")
+    sketch, notes = tmp_path / "out/m/examples/Learn/Learn.ino", tmp_path / "out/m/notes.txt"
+    notes.write_text("mine")
+    if edited:
+        sketch.write_text("// mine")
+    command(*export)
+    assert sketch.exists() == edited and notes.exists()
+
+
+def test_a_files_name_is_not_made_into_a_folder(command, small, tmp_path):
+    assert "give a folder" in command("export", "m.json", "--to", "c", "-o", "m.h", status=2).err
+    assert not (tmp_path / "m.h").exists()
+
+
+def test_python_refuses_arguments_of_the_wrong_kind(small, tmp_path):
+    for function in (hwnn.export, hwnn.report, hwnn.verify):
+        with pytest.raises(hwnn.InputError, match=r"hwnn\.load"):
+            function("m.json", tmp_path / "out")
+    for options in ({"name": 3}, {"bare": "no"}, {"learn": "no"}):
+        with pytest.raises(hwnn.InputError, match=f"--{next(iter(options))} must be"):
+            hwnn.export(small, tmp_path / "out", to="verilog", **options)
+
+
+def test_documented_modules_need_no_import_of_their_own():
+    subprocess.run([sys.executable, "-c", "import hwnn; hwnn.data.read_rows"], check=True)
+
+
+def test_a_table_is_never_replaced_by_an_output(command, small, tmp_path):
+    before = (tmp_path / "rows.csv").read_text()
+    said = command("train", DIGITS, "--target", "digit", "-o", "rows.csv", status=2)
+    assert "holds data" in said.err and (tmp_path / "rows.csv").read_text() == before

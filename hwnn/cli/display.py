@@ -43,7 +43,8 @@ def made(facts: Facts) -> Lines:
     yield _line(
         "FPGA",
         f"{_core_name(core)}: {core['cells']:,} {core['family']} cells and {core['block_rams']} "
-        f"block RAMs (estimated), a result every {core['interval']:,} cycles",
+        f"block RAM{'s' * (core['block_rams'] != 1)} (estimated), "
+        f"a result every {core['interval']:,} cycle{'s' * (core['interval'] != 1)}",
     )
     for status, heading in (
         ("agreed", "Exact in"),

@@ -10,8 +10,21 @@ from hwnn.errors import InputError
 
 Decorator = Callable[[Any], Any]
 
+_DATA_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".npz", ".npy", ".onnx")
+
+
+class _Folder(click.Path):
+    _FILE_SUFFIXES = (".h", ".v", ".ino", ".zip", ".json", ".hex", ".bin", ".bit", ".fs")
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        path = Path(value)
+        if path.suffix.lower() in self._FILE_SUFFIXES and not path.is_dir():
+            self.fail(f"{path} is a file's name; give a folder, and --name to name its files")
+        return super().convert(value, param, ctx)
+
+
 FILE = click.Path(dir_okay=False, path_type=Path)
-FOLDER = click.Path(file_okay=False, path_type=Path)
+FOLDER = _Folder(file_okay=False, path_type=Path)
 TABLE = click.Path(allow_dash=True)
 
 
@@ -136,9 +149,14 @@ def named(options: dict[str, Any], model_file: Path) -> dict[str, Any]:
 
 
 def protect(output: Path | None, inputs: Iterable[str | Path | None]) -> None:
-    """Refuse to write over a file that the command reads."""
+    """Refuse to write over a file that the command reads, or over any other data."""
     for path in map(Path, filter(None, inputs)):
         if output and output.exists() and path.exists() and output.samefile(path):
             raise InputError(
                 f"{output} is an input of this command; choose another name for output"
             )
+    # As in `hwnn train -o *.csv`, with the model's name forgotten.
+    if output and output.suffix.lower() in _DATA_SUFFIXES and output.exists():
+        raise InputError(
+            f"{output} holds data, which would be lost; choose another name for output"
+        )

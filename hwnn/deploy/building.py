@@ -88,7 +88,8 @@ def build(
             product = bitstream.make(shop, model, target, estimate, clock)
         else:
             product = firmware.make(shop, model, target, estimate)
-    files = write_folder(folder, {**product.files, **shop.logs})
+    library = None if isinstance(target, Fpga) else chosen.name
+    files = write_folder(folder, {**product.files, **shop.logs}, renew=library)
     main = Path(folder, product.main)
     if flash:
         flashing.flash(target, main, port)

@@ -7,6 +7,7 @@ from hwnn import tools
 from hwnn.data import Dataset
 from hwnn.files import write_file
 from hwnn.model import Model
+from hwnn.options import require_model
 
 
 def report(
@@ -15,6 +16,7 @@ def report(
     """Write a page about `model` and, if given, about how it does on rows `X` with targets `y`."""
     from hwnn.training.scoring import rows_for
 
+    require_model(model)
     write_file(path, html(model, None if X is None else rows_for(model, X, y), name=name))
 
 
