@@ -53,7 +53,7 @@ def unused_inputs(model: Model) -> list[str]:
     """The channels that no answer depends on, so that their sensors can go."""
     if model.task in ("anomaly", "recall"):
         return []
-    used = model.layers[0].weights.reshape(-1, len(model.inputs)).any(axis=0)
+    used = abs(model.layers[0].weights).reshape(-1, len(model.inputs)).max(axis=0)
     return [
         channel.name for channel, is_used in zip(model.inputs, used, strict=True) if not is_used
     ]

@@ -171,8 +171,9 @@ def boundary(model: Model, X: Any = None, y: Any = None) -> Figure:
     classes = model.predict(rows) if y is None else np.asarray(y)
     marks = [
         axes.scatter(
-            *rows[classes == label].T,
-            60 if len(rows) < 40 else 12,
+            rows[classes == label, 0],
+            rows[classes == label, 1],
+            s=60 if len(rows) < 40 else 12,
             color=colour,
             edgecolors="white",
             linewidths=0.4,
