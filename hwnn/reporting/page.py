@@ -118,8 +118,8 @@ def _inference(model: Model, data: Dataset | None) -> Image | None:
         return None
     row = data.X[0] if data else [(i.lowest + i.highest) / 2 for i in model.row_inputs]
     caption = (
-        f"The serial core with {options.lanes} lane{'s' * (options.lanes > 1)}, simulated in Amaranth on "
-        f"{'the first row' if data else 'mid-range readings'}."
+        f"The serial core with {options.lanes} lane{'s' * (options.lanes > 1)}, "
+        f"simulated in Amaranth on {'the first row' if data else 'mid-range readings'}."
     )
     return _image(waveform.figure(model, row, options), caption, wide=True)
 
