@@ -65,3 +65,4 @@ def test_two_hundred_models_on_the_slow_engines(engine, first):
 @pytest.mark.parametrize("engine", engine_params("verilator"))
 def test_a_few_models_in_verilator_which_compiles_each(engine):
     sweep(engine, range(30_000, 30_012))
+    assert_exact(engine, random_model(0, task="classify", shape=(200, 100, 3), bits=8, density=1))

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import secrets
 import shutil
 from contextlib import suppress
@@ -12,6 +13,7 @@ from hwnn import tools
 from hwnn.engines.verilog_bench import BENCH, VerilogEngine
 
 MOST_CACHE_BYTES = 256 * 2**20
+MOST_COMPILED_TABLE_LETTERS = 100_000
 
 _PROGRAM = "Vbench.exe" if os.name == "nt" else "Vbench"
 _VERILATOR_FLAGS = "--cc --exe --prefix Vbench -O3 --x-assign fast -Wno-fatal -Wno-lint"
@@ -27,6 +29,7 @@ class Verilator(VerilogEngine):
 
     def build(self, source: str, folder: Path, *, vcd: bool) -> list[str | Path]:
         verilator = tools.require("verilator")
+        source = _with_large_tables_in_files(source, folder)
         main = (files("hwnn.sim") / "verilator_main.cpp").read_text("utf-8")
         flags = _VERILATOR_FLAGS.split() + ["--trace"] * vcd
         setup = [_identity(verilator), _identity(tools.require("c++")), *flags, _MAKE_FLAGS]
@@ -40,6 +43,20 @@ class Verilator(VerilogEngine):
             _store(built / _PROGRAM, program)
             _trim(program.parent)
         return [built / _PROGRAM]
+
+
+def _with_large_tables_in_files(source: str, folder: Path) -> str:
+    """Verilator makes a C++ statement of each word, and a million take minutes to compile."""
+
+    def move(table: re.Match[str]) -> str:
+        if len(table[0]) <= MOST_COMPILED_TABLE_LETTERS:
+            return table[0]
+        words, file = re.finditer(r"\[ *(\d+)\] = \d+'h(\w+);", table[0]), f"{table.start()}.hex"
+        (folder / file).write_text("".join(f"@{int(w[1]):x} {w[2]}\n" for w in words), "ascii")
+        return f'  initial $readmemh("{file}", {table[1]});\n'
+
+    start = "  initial (?:begin )?"
+    return re.sub(rf"(?m)^{start}(\w+)\[.*\n(?:{start}\1\[.*\n)*+", move, source)
 
 
 def _make(folder: Path, setup: list[str], *, vcd: bool) -> None:
