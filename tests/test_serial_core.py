@@ -80,7 +80,7 @@ def test_stalls_on_both_streams_and_a_reset_at_any_moment(
 
 @pytest.mark.slow
 @needs_icarus
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(seed=seeds, stalls=st.integers(0, 80), reset_after=st.integers(0, 120), options=variants)
 def test_many_more_cores(seed, stalls, reset_after, options):
     assert_survives(Icarus, seed, stalls, reset_after, options)

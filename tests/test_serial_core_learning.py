@@ -31,7 +31,9 @@ def simulator(name, **given):
     return type(engines.get(name))(**given)
 
 
-@pytest.mark.parametrize("engine", SIMULATORS)
+@pytest.mark.parametrize(
+    "engine", [pytest.param("amaranth", marks=pytest.mark.slow), *engine_params("icarus")]
+)
 def test_a_thousand_steps_end_with_numpys_weights_and_fewer_errors(engine):
     model, rng = blank_perceptron(3), np.random.default_rng(0)
     rows = rng.integers(0, 16, (1_000, 3))

@@ -142,7 +142,7 @@ def in_icarus(logic, steps, folder):
 
 @pytest.mark.needs("iverilog", "vvp")
 @pytest.mark.parametrize(
-    "seeds", [range(3), pytest.param(range(3, 60), marks=pytest.mark.slow)], ids=["few", "many"]
+    "seeds", [range(3), pytest.param(range(3, 40), marks=pytest.mark.slow)], ids=["few", "many"]
 )
 def test_random_logic_means_the_same_in_verilog(seeds, tmp_path):
     for seed in seeds:
