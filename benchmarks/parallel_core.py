@@ -166,9 +166,7 @@ def estimates(bench):
             for family in bench.families:
                 board = BOARDS[family]
                 options = Options.for_model(model, arch="parallel", stages=stages, board=board)
-                cells = bench.measure(
-                    logic(model, options), options.name, family=family
-                ).cells
+                cells = bench.measure(logic(model, options), options.name, family=family).cells
                 errors.append(f"{cells:,} ({hdl.cost(model, options).cells / cells - 1:+.1%})")
             yield title, stages, *errors
 
