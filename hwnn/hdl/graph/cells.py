@@ -12,8 +12,6 @@ _TILE = 8
 """The cells of an iCE40's tile."""
 _WIDE_LUTS = 1.2
 """Where it can, Yosys joins LUTs into wider ones, which is quicker and takes more of them."""
-_TABLE_SLACK = 1.2
-"""What Yosys makes of a large table, against its decision diagram."""
 
 
 class _Gate(NamedTuple):
@@ -127,7 +125,7 @@ def _gates(nodes: list[Node], size: int) -> dict[int, _Gate]:
             if isinstance(node, Or):
                 luts = ceil((len(wires) - 1) / (size - 1))
             elif isinstance(node, Lookup) and len(wires) > size:
-                luts = _TABLE_SLACK * _table_luts(node.truths[place], len(node.inputs), size)
+                luts = _table_luts(node.truths[place], len(node.inputs), size)
             gates[bit >> 1] = _Gate(wires, luts)
     return gates
 
