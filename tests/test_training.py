@@ -284,3 +284,11 @@ def test_data_that_cannot_be_learnt_is_refused(X, y, words):
 def test_any_number_of_rows_needs_no_tuning(rows):
     X, y = datasets.make_moons(rows + 2000, noise=0.15, random_state=0)
     assert hwnn.train(X[:rows], y[:rows], test=(X[rows:], y[rows:])).training["score"] > 0.96
+
+
+def test_a_small_regression_has_room_past_its_thin_tails_but_not_past_a_hard_limit():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=120), np.linspace(0, 255, 120).round()])
+    bell, sweep = hwnn.train(X, X @ [3, 0.01], hidden=()).inputs
+    assert bell.lowest < X[:, 0].min() and bell.highest > X[:, 0].max()
+    assert sweep.lo >= 0 and sweep.hi <= 255

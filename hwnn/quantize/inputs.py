@@ -94,6 +94,17 @@ class Ranges:
             high = np.where(upper > high, upper + margin, high)
         return replace(self, low=low, high=high)
 
+    def with_headroom(self) -> "Ranges":
+        """With room past each end where readings thin out, since fresh ones will pass it there."""
+        if len(self.sample) < 20:
+            return self
+        ordered, span = self.sample.clip(self.low, self.high), self.high - self.low
+        gaps = np.array([ordered[3] - self.low, self.high - ordered[-4]])
+        # A hard limit leaves next to no gap, and room there could cost a code a whole bit.
+        below, above = np.where(gaps > span / 16, np.minimum(gaps, span / 4), 0)
+        low = np.where(self.low >= 0, np.maximum(self.low - below, 0), self.low - below)
+        return replace(self, low=low, high=self.high + above)
+
     def widened(self, share: float) -> "Ranges":
         """With `share` of each span added at both ends, and some room for a constant input."""
         span = self.high - self.low

@@ -82,6 +82,8 @@ class Problem:
         self.spread = np.tile(spread, data.window)
         if settings.task == "anomaly":
             self.ranges = self.ranges.widened(ANOMALY_ROOM)
+        elif settings.task == "regress":
+            self.ranges = self.ranges.with_headroom()
         self.last = "linear"
         """The last layer's activation."""
         self.output_scale: Any = 1.0
