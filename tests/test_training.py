@@ -287,8 +287,8 @@ def test_any_number_of_rows_needs_no_tuning(rows):
 
 
 def test_a_small_regression_has_room_past_its_thin_tails_but_not_past_a_hard_limit():
-    rng = np.random.default_rng(0)
-    X = np.column_stack([rng.normal(size=120), np.linspace(0, 255, 120).round()])
-    bell, sweep = hwnn.train(X, X @ [3, 0.01], hidden=()).inputs
+    X = np.column_stack([np.tan(np.linspace(-1.4, 1.4, 120)), np.linspace(0, 255, 120).round()])
+    y = X @ [3, 0.01]
+    bell, sweep = hwnn.train(X, y, test=(X, y), hidden=()).inputs
     assert bell.lowest < X[:, 0].min() and bell.highest > X[:, 0].max()
     assert sweep.lo >= 0 and sweep.hi <= 255
