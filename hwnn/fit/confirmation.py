@@ -20,6 +20,8 @@ from hwnn.options import Options
 _TIMED_ROWS = 36
 # A design must also be placed, or share the chip with a sketch, so these always hold.
 _BOARD_MARGINS = {(CELLS, ""): 1.1, (FLASH, ""): 1.01, (RAM, ""): 1.03}
+_CELL_MARGINS = {"ice40": 1.1, "ecp5": 1.4, "gowin": 1.4, "xilinx7": 1.5}
+"""Past the most by which each family's estimates have been seen to fall short."""
 
 
 def can_measure(board: Board) -> bool:
@@ -34,7 +36,7 @@ def margins(board: Board, *, measured: bool) -> dict[tuple[str, str], float]:
     if measured:
         return dict(_BOARD_MARGINS)
     if isinstance(board, Fpga):
-        cells = 1.1 if board.family == "ice40" else 1.3
+        cells = _CELL_MARGINS[board.family]
         return {**_BOARD_MARGINS, (CELLS, "--max-luts"): cells, (CELLS, ""): cells + 0.05}
     # An AVR's kernels are assembly, whose every cycle and byte is counted.
     room = 1.02 if board.chip in avr.CHIPS else 1.1

@@ -48,6 +48,8 @@ def learn(
             f"On {budget.board.name}, --max-cycles counts instructions, and some take longer."
         )
     facts = {**_cost_facts(final.bill), "tradeoff": _tradeoff(search, chosen, final)}
+    if len(facts["tradeoff"]) > 1 and final.bill.source != _WITH_A_MARGIN:
+        notes.append("In the trade-off, the chosen network was measured and the others estimated.")
     return Trained(_fitted(final.model, budget, final.bill), notes=notes, facts=facts)
 
 
