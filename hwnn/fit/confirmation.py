@@ -48,7 +48,7 @@ def measured(target: Target, model: Model, estimate: Bill) -> Bill:
     """`estimate`, corrected by the tools. What surrounds the network on a board stays estimated."""
     options = target.options(estimate.options)
     if isinstance(options.board, Fpga):
-        found, source = _synthesised(model, options, options.board.family)
+        found, source = _synthesised(model, options, options.board.family, target.budget.max_luts)
     else:
         found, source = _simulated(model, options, estimate)
     limits = []
@@ -60,9 +60,17 @@ def measured(target: Target, model: Model, estimate: Bill) -> Bill:
     return replace(estimate, cost={**estimate.cost, **found}, limits=tuple(limits), source=source)
 
 
-def _synthesised(model: Model, options: Options, family: str) -> tuple[dict[str, int], str]:
+def _synthesised(
+    model: Model, options: Options, family: str, most: int | None
+) -> tuple[dict[str, int], str]:
     verilog = hdl.verilog(model, replace(options, bare=True))
     usage = synthesis.synthesise(verilog, options.name, family=family)
+    # Without its streams the core maps a few cells differently, and both forms must fit.
+    is_close = most is not None and 0.995 * most - 4 < usage.cells <= most
+    if is_close and options.arch == "parallel" and model.task != "recall":
+        verilog = hdl.verilog(model, replace(options, bare=True, stages=0))
+        unclocked = synthesis.synthesise(verilog, options.name, family=family)
+        usage = max(usage, unclocked, key=lambda found: found.cells)
     tool = "Yosys and nextpnr" if len(synthesis.needs(family)) > 1 else "Yosys"
     return {CELLS: usage.cells, BLOCK_RAMS: usage.block_rams}, f"the bare core, measured by {tool}"
 
