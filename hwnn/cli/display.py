@@ -32,20 +32,12 @@ def trained(facts: Facts) -> Lines:
 def made(facts: Facts) -> Lines:
     yield from _network(facts)
     yield from _search(facts)
-    header, core, files = facts["c"][0], facts["verilog"][0], facts["files"]
-    unit = header["unit"]
-    yield _line(
-        header["board"].title(),
-        f"{header['flash']:,} B of flash, {header['ram']:,} B of RAM, "
-        f"{header['mean_cycles']:,.0f} {unit} on average, "
-        f"{header['cycles']:,} at worst (estimated)",
-    )
-    yield _line(
-        "FPGA",
-        f"{_core_name(core)}: {core['cells']:,} {core['family']} cells and {core['block_rams']} "
-        f"block RAM{'s' * (core['block_rams'] != 1)} (estimated), "
-        f"a result every {core['interval']:,} cycle{'s' * (core['interval'] != 1)}",
-    )
+    files = facts["files"]
+    # A search has already stated the cost on its own kind of board.
+    if "optimize" not in facts["fitted_for"]:
+        yield _header_estimate(facts["c"][0])
+    if "arch" not in facts["fitted_for"]:
+        yield _core_estimate(facts["verilog"][0])
     for status, heading in (
         ("agreed", "Exact in"),
         ("too big", "Too big for"),
@@ -65,6 +57,24 @@ def made(facts: Facts) -> Lines:
     library, built = files["arduino"] / f"{facts['name']}.zip", files["model"].parent / "board"
     yield _line("Next", f"in the Arduino IDE, add the .ZIP library {library} and open its examples")
     yield _line("", f"or: hwnn build {_quoted(files['model'])} {board}-o {_quoted(built)}{flash}")
+
+
+def _header_estimate(header: Facts) -> str:
+    return _line(
+        header["board"].title(),
+        f"{header['flash']:,} B of flash, {header['ram']:,} B of RAM, "
+        f"{header['mean_cycles']:,.0f} {header['unit']} on average, "
+        f"{header['cycles']:,} at worst (estimated)",
+    )
+
+
+def _core_estimate(core: Facts) -> str:
+    return _line(
+        "FPGA",
+        f"{_core_name(core)}: {core['cells']:,} {core['family']} cells and {core['block_rams']} "
+        f"block RAM{'s' * (core['block_rams'] != 1)} (estimated), "
+        f"a result every {core['interval']:,} cycle{'s' * (core['interval'] != 1)}",
+    )
 
 
 def exported(facts: Facts) -> Lines:
