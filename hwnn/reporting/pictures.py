@@ -182,9 +182,9 @@ def boundary(model: Model, X: Any = None, y: Any = None) -> Figure:
         for label, colour in zip(model.labels, palette, strict=True)
     ]
     if len(marks) <= 10:
-        figure.legend(
-            marks, map(short, model.labels), loc="outside upper center", ncols=3, frameon=False
-        )
+        names = [short(label) for label in model.labels]
+        columns = max(48 // (max(map(len, names)) + 6), 1)
+        figure.legend(marks, names, loc="outside upper center", ncols=columns, frameon=False)
     axes.set(xlim=extent[:2], ylim=extent[2:])
     axes.set(xlabel=short(model.input_names[0], 40), ylabel=short(model.input_names[1], 40))
     return figure
