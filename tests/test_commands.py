@@ -162,7 +162,7 @@ def test_doctor_names_the_cure(command, no_tools):
         ("export m.json --to verilog --board uno -o out", "uno"),
         ("export m.json --to c --board ulx3s -o out", "ulx3s"),
         ("export m.json --to c -o rows.csv", "rows.csv"),
-        ("verify m.json --on c --vcd out", "--vcd"),
+        ("verify m.json --on python --vcd out", "--vcd"),
         ("build m.json -o out", "--board"),
     ],
 )

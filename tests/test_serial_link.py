@@ -231,6 +231,7 @@ def test_a_cut_cable_ends_in_a_message_and_a_mended_one_works(board):
         assert_exact(Port(cable.device), MODEL, 2)
 
 
+@pytest.mark.needs("cat")
 def test_a_silent_or_missing_device(tmp_path):
     with plugged_in(["cat"]) as cable, pytest.raises(ToolError, match="no hwnn board answers"):
         Port(cable.device, patience=0.2).run(probe_job(MODEL))
