@@ -66,3 +66,9 @@ def test_two_hundred_models_on_the_slow_engines(engine, first):
 def test_a_few_models_in_verilator_which_compiles_each(engine):
     sweep(engine, range(30_000, 30_012))
     assert_exact(engine, random_model(0, task="classify", shape=(200, 100, 3), bits=8, density=1))
+
+
+@pytest.mark.parametrize("engine", engine_params("amaranth", "icarus"))
+@pytest.mark.parametrize("task", ["anomaly", "recall"])
+def test_a_result_of_many_scores(engine, task):
+    assert_exact(engine, random_model(0, task=task, shape=(70, 3, 70), bits=4), rows=4, lanes=8)

@@ -16,9 +16,8 @@ MOST_CACHE_BYTES = 256 * 2**20
 MOST_COMPILED_TABLE_LETTERS = 100_000
 
 _PROGRAM = "Vbench.exe" if os.name == "nt" else "Vbench"
-_VERILATOR_FLAGS = "--cc --exe --prefix Vbench -O3 --x-assign fast -Wno-fatal -Wno-lint"
-# Past this many words, Verilator joins a wide result in quadratic time, in every cycle.
-_VERILATOR_FLAGS += " --expand-limit 4096"
+# Its dataflow pass would undo the grouping of a wide result, and join it in quadratic time.
+_VERILATOR_FLAGS = "--cc --exe --prefix Vbench -O3 -fno-dfg --x-assign fast -Wno-fatal -Wno-lint"
 # One translation unit builds fastest on a few cores. Large cores gain nothing from more than -O1.
 _MAKE_FLAGS = "VM_PARALLEL_BUILDS=0 OPT_FAST=-O1 OPT_GLOBAL=-O2"
 

@@ -9,6 +9,8 @@ from hwnn.hdl.serial.datapath import Datapath
 from hwnn.hdl.serial.loader import Write
 from hwnn.hdl.serial.parts import flags, register, wire
 
+_GROUP = 64
+
 
 @dataclass(frozen=True, kw_only=True)
 class Score:
@@ -39,7 +41,8 @@ def gather(
             entering, valid = Mux(code.valid, code.value, value), valid | code.valid
         line = _shift_in(m, model.n_outputs, wire(m, entering, "entering", bits), valid)
         starts = range(0, len(line), bits)
-        m.d.comb += scores.eq(Cat(Cat(line[x : x + bits], 0)[: path.score_bits] for x in starts))
+        pieces = [Cat(line[x : x + bits], 0)[: path.score_bits] for x in starts]
+        m.d.comb += scores.eq(_joined(m, pieces))
         if model.task == "recall":
             return _recall(m, path, payload, score, value[0] != line[0], start)
         if path.measures_distance:
@@ -61,6 +64,14 @@ def _shift_in(m: Module, count: int, value: Value, valid: Value) -> Value:
     with m.If(valid):
         m.d.sync += line.eq(Cat(line[len(value) :], value))
     return line
+
+
+def _joined(m: Module, pieces: list[Value]) -> Value:
+    """Many pieces go through groups, since Verilator joins a long list in quadratic time."""
+    if len(pieces) <= _GROUP:
+        return Cat(pieces)
+    starts = range(0, len(pieces), _GROUP)
+    return Cat(wire(m, Cat(pieces[x : x + _GROUP]), f"scores_from_{x}") for x in starts)
 
 
 def _argmax(m: Module, answer: Signal, value: Value, score: Score, start: Value) -> None:
