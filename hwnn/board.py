@@ -114,10 +114,6 @@ class Fpga(_Described):
         """What `hwnn build` makes."""
         return "sources" if self.family == "xilinx7" else "bitstream"
 
-    @property
-    def top_clock_hz(self) -> int:
-        return max(self.clock_hz, self.fast_clock_hz)
-
 
 Board = Microcontroller | Fpga
 BoardLike = Board | str | os.PathLike[str] | Mapping[str, Any]

@@ -51,7 +51,8 @@ def write_folder(
         for name in others
         if (digests := recorded(name)) and _digest((root / name).read_bytes()) in digests
     ]
-    written = {name: digest for name, digest in _read_manifest(root).items() if name not in stale}
+    listed = manifest(root.resolve())
+    written = {name: digest for name, digest in listed.items() if name not in stale}
     written.update({name: _digest(content) for name, content in contents.items()})
     contents[MANIFEST] = json.dumps(written, indent=1, sort_keys=True).encode()
     _replace_all({root / name: content for name, content in contents.items()})

@@ -22,14 +22,15 @@ def make(model: Model, dataset: Dataset, folder: Path, *, name: str) -> summary.
     verification = verify(model, sample.X, name=name, seconds=SECONDS_PER_ENGINE)
 
     places = {"model": f"{options.name}.json", "arduino": "arduino", "verilog": "verilog"}
-    files: dict[str, str | bytes] = {places["model"]: model.to_json()}
+    content = model.to_json().encode()
+    files: dict[str, str | bytes] = {places["model"]: content}
     for to in ("arduino", "verilog"):
         files |= {f"{to}/{path}": text for path, text in source_files(model, to, options).items()}
     if tools.find("matplotlib"):
         places["report"] = "report.html"
         files["report.html"] = reporting.html(model, dataset, name=name, trained_on=True)
     saved = folder / places["model"]
-    changed = saved.is_file() and saved.read_bytes() != model.to_json().encode()
+    changed = saved.is_file() and saved.read_bytes() != content
     write_folder(folder, files, renew=f"arduino/{options.name}")
 
     # After the writing, so that a failed build cannot lose the model.
